@@ -1,20 +1,47 @@
 """The types of feature: where each is read from, and how its stereotypes are found."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from stereostore.config.section import Section
 
 
-class LabelsSpec(Section):
+def _regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from error
+    return pattern
+
+
+class ColumnSpec(Section):
+    """How the values of a column are written."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    column: str | None = None
+    """The source column, or a nested field such as details.brand; by default, the feature's name."""
+    missing: tuple[str, ...] = ()
+    """Values that stand for no value, such as (no genres listed) or -1."""
+    pattern: Annotated[str, AfterValidator(_regex)] | None = None
+    """A regular expression. Its first group, or else its match, is the part of a text that is read."""
+
+
+class TextSpec(ColumnSpec):
+    lowercase: bool | None = None
+    """Whether values that differ only in letter case are one. If unset they are not, and are reported."""
+
+
+class LabelsSpec(TextSpec):
     """Any number of labels for each entity, such as genres."""
 
     type: Literal["labels"] = "labels"
-    column: str | None = None
-    """The source column; by default, the feature's name."""
     separator: str | None = Field(None, min_length=1)
     """What divides the labels in a text column."""
+    flags: tuple[str, ...] = ()
+    """In place of `column`: true-or-false columns, each named after its label."""
     penalty: Literal["signed", "absolute"] = "signed"
     """`absolute` is the paper's exact method."""
     min_count: int = Field(2, ge=1)
@@ -22,23 +49,31 @@ class LabelsSpec(Section):
     max_labels: int = Field(5000, ge=2, le=20_000)
     """Only this many of the most frequent labels are grouped."""
 
+    @model_validator(mode="after")
+    def _one_layout(self) -> Self:
+        if self.flags and (self.column or self.separator):
+            raise ValueError("`flags` goes without `column` and `separator`")
+        return self
 
-class CategorySpec(Section):
+
+class CategorySpec(TextSpec):
     """One value for each entity, such as a certificate."""
 
     type: Literal["category"] = "category"
-    column: str | None = None
-    """The source column; by default, the feature's name."""
     min_share: float = Field(0.005, ge=0, le=1)
     """Rarer values are pooled into one stereotype."""
 
 
-class NumberSpec(Section):
+class NumberSpec(ColumnSpec):
     """A quantity, price or date."""
 
     type: Literal["number"] = "number"
-    column: str | None = None
-    """The source column; by default, the feature's name."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark in text. If unset it is a point, and a decimal comma stops the run."""
+    date_format: str | None = None
+    """How dates are written, in strptime's codes, such as %d/%m/%Y."""
+    max_unreadable: float = Field(0.5, ge=0, le=1)
+    """The share of the values that may be unreadable, and so missing, before the run stops."""
 
 
 class LocationSpec(Section):
@@ -47,6 +82,8 @@ class LocationSpec(Section):
     type: Literal["location"] = "location"
     columns: tuple[str, str]
     """The latitude and longitude columns, in degrees."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark in text. If unset it is a point, and a decimal comma stops the run."""
 
 
 FeatureSpec = Annotated[LabelsSpec | CategorySpec | NumberSpec | LocationSpec, Field(discriminator="type")]

@@ -1,20 +1,63 @@
 """The input tables and their columns."""
 
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
 from stereostore.config.features import FeatureSpec
 from stereostore.config.section import Section
 
 
 class Source(Section):
-    source: str
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    source: str = Field(min_length=1)
     """Parquet, CSV, JSON lines, a Delta folder or a catalog table."""
+    format: Literal["parquet", "csv", "json", "delta", "table"] | None = None
+    """Needed only where the name of the source does not tell."""
     where: str | None = None
     """An SQL condition on the source's rows."""
+    delimiter: str | None = Field(None, min_length=1)
+    """What divides the fields. It makes the source delimited text, whatever its extension."""
+    columns: tuple[str, ...] = ()
+    """The names of the columns of delimited text that has no header."""
+    header: bool | None = None
+    """Whether delimited text has a header; by default it has, unless `columns` is given."""
+    skip_rows: int = Field(0, ge=0, le=100)
+    """How many rows stand above the header, empty ones not counted."""
+    quote: str = Field('"', max_length=1)
+    """The quotation mark of delimited text, or '' where quotation marks are ordinary characters."""
+    encoding: str | None = None
+    """Such as windows-1252, iso-8859-1 or utf-16. If unset it is UTF-8, and other bytes stop the run."""
+    multiline: bool = False
+    """Whether a JSON file is one array over many lines."""
+    bad_rows: Literal["stop", "skip"] = "stop"
+    """What to do with a row that has the wrong number of fields, or is not JSON."""
+
+
+class Join(Source):
+    """Another table that holds some of the features, such as tags with one row for each."""
+
+    id: str
+    """The column that holds the item's or user's id."""
+    features: tuple[str, ...] = Field(min_length=1)
+    """The names of the features that are read from this table."""
 
 
 class Entities(Source):
     id: str
     """The column that identifies a row."""
+    id_type: Literal["integer", "text"] | None = None
+    """How these ids compare in all tables: 0042 and 42 are one integer, but two texts."""
     features: dict[str, FeatureSpec] = {}  # noqa: RUF012
+    joins: tuple[Join, ...] = ()
+    """Other tables that hold some of the features."""
+
+    @model_validator(mode="after")
+    def _joined_features_exist(self) -> Self:
+        if unknown := {name for join in self.joins for name in join.features} - set(self.features):
+            raise ValueError(f"`joins` names {', '.join(sorted(unknown))}, which `features` lacks")
+        return self
 
 
 class Items(Entities):
@@ -26,13 +69,25 @@ class Items(Entities):
 
 class Interactions(Source):
     user: str
+    """The column of user ids."""
     item: str
+    """The column of item ids."""
     rating: str | None = None
+    """A column of ratings, on any scale where more is better."""
     weight: str | None = None
+    """A column that says how much a row counts, such as visits or quantity."""
     timestamp: str | None = None
     """A time, an epoch number, or only an order within each user."""
+    time_unit: Literal["s", "ms", "us", "ns", "order"] | None = None
+    """What a timestamp that is a number counts. If unset, its size tells."""
+    date_format: str | None = None
+    """How timestamps are written, in strptime's codes, such as %d/%m/%Y %H:%M."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark in text. If unset it is a point, and a decimal comma stops the run."""
 
 
 class Friends(Source):
     user: str
+    """The column of user ids."""
     friend: str
+    """The column of their friends' ids."""

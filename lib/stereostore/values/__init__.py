@@ -1,0 +1,58 @@
+"""The one parser from raw metadata to typed feature columns. A value's result never depends on its batch."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from stereostore.config.features import FeatureSpec, LabelsSpec, LocationSpec
+from stereostore.errors import InputError
+from stereostore.values import numbers, texts
+from stereostore.values.fields import Parsed, field
+
+PARSERS = {
+    "labels": texts.labels,
+    "category": texts.category,
+    "number": numbers.number,
+    "location": numbers.location,
+}
+
+
+def columns_of(name: str, spec: FeatureSpec) -> list[str]:
+    """The source columns of one feature, as the config spells them."""
+    if isinstance(spec, LocationSpec):
+        return list(spec.columns)
+    if isinstance(spec, LabelsSpec) and spec.flags:
+        return list(spec.flags)
+    return [spec.column or name]
+
+
+def source_columns(specs: Mapping[str, FeatureSpec]) -> list[str]:
+    """The source columns of all the features, each once."""
+    return list(dict.fromkeys(column for name, spec in specs.items() for column in columns_of(name, spec)))
+
+
+def parse(name: str, spec: FeatureSpec, columns: list[pa.Array]) -> Parsed:
+    """One feature, from its source columns."""
+    try:
+        return PARSERS[spec.type](spec, *columns)  # type: ignore[operator]
+    except pa.ArrowException as error:
+        kinds = ", ".join(dict.fromkeys(str(column.type) for column in columns))
+        raise InputError(
+            f"{name}: a column of {kinds} cannot be read as `type: {spec.type}`. "
+            "Change `type`, or name a nested field, as in `column: details.brand`."
+        ) from error
+
+
+def typed(specs: Mapping[str, FeatureSpec], raw: pa.Table) -> pa.Table:
+    """A column for each feature: labels list<string>, category string, number float64, location [lat, lon].
+
+    Null is missing, as is all of an absent column. Labels are distinct and sorted, and dates are years with a fraction.
+    """
+    if not specs:
+        return raw.select([])
+    return pa.table(
+        {
+            name: parse(name, spec, [field(raw, column) for column in columns_of(name, spec)]).values
+            for name, spec in specs.items()
+        }
+    )
