@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -65,8 +67,7 @@ def session(settings: Mapping[str, Any] | None = None) -> "SparkSession":
 
 
 def local_settings() -> dict[str, str]:
-    if not (shutil.which("java") or shutil.which("java", path=Path(os.environ.get("JAVA_HOME", "/")) / "bin")):
-        raise SetupError("Spark needs Java 17 or later: install it, and put `java` on the PATH or set JAVA_HOME.")
+    java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     return {
@@ -84,5 +85,27 @@ def local_settings() -> dict[str, str]:
 
 
 def delta_jars() -> list[str]:
-    """The Delta jars in Ivy's folder."""
-    return [str(Path.home() / ".ivy2.5.2" / "jars" / name) for name in DELTA_JARS]
+    """The Delta jars, fetched on first use by Spark's own Ivy. Later starts need no network."""
+    home = Path.home() / ".ivy2.5.2"
+    jars = [home / "jars" / name for name in DELTA_JARS]
+    if not all(jar.exists() for jar in jars):
+        ivy = next((Path(require("pyspark", "spark").__path__[0]) / "jars").glob("ivy-*.jar"))
+        jars[0].parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=home) as folder:  # so that no start sees half a jar
+            wanted = ["-dependency", "io.delta", "delta-spark_2.13", DELTA_VERSION, "-confs", "default"]
+            pattern = f"{folder}/[organisation]_[artifact]-[revision].[ext]"
+            command = [java(), "-jar", str(ivy), "-cache", f"{folder}/cache", *wanted, "-retrieve", pattern]
+            if subprocess.run(command, capture_output=True, check=False).returncode:
+                raise SetupError(
+                    f"Cannot fetch {' and '.join(DELTA_JARS)} from Maven Central. Put them in {jars[0].parent}, "
+                    "or give their paths in the config as `spark: {spark.jars: 'FIRST,SECOND'}`."
+                )
+            for jar in jars:
+                Path(folder, jar.name).replace(jar)
+    return list(map(str, jars))
+
+
+def java() -> str:
+    if found := shutil.which("java", path=Path(os.environ.get("JAVA_HOME", os.devnull), "bin")) or shutil.which("java"):
+        return found
+    raise SetupError("Spark needs Java 17 or later: install it, and put `java` on the PATH or set JAVA_HOME.")

@@ -1,0 +1,55 @@
+"""One value an entity. Each common value is a stereotype, and the rare ones share one."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from stereostore.config.features import CategorySpec
+from stereostore.stereotypes.feature import MAX_RAW_COLUMNS, Block, Entries, Evidence, Feature, Stereotype, look_up
+from stereostore.stereotypes.tally import Counts
+
+
+class Category(Feature):
+    spec: CategorySpec
+    vocabulary: list[str]
+    """The raw columns, the most frequent first."""
+    common: int
+    """How many of them are stereotypes of their own."""
+
+    @staticmethod
+    def tally(column: pa.Array) -> Counts:
+        return Counts.of(column, len(column))
+
+    @classmethod
+    def fit(cls, spec: CategorySpec, tally: Counts, second: None) -> tuple[Self, Evidence]:
+        values, counts = tally.ranked()
+        common = int((counts[:MAX_RAW_COLUMNS] >= spec.min_share * counts.sum()).sum())
+        notes = [f"{len(values) - common:,} rare values were pooled"] if common < len(values) else []
+        if len(values) > MAX_RAW_COLUMNS:
+            notes.append(f"{len(values) - MAX_RAW_COLUMNS:,} values past the first {MAX_RAW_COLUMNS:,} have no column")
+        return cls(spec=spec, vocabulary=values[:MAX_RAW_COLUMNS].to_pylist(), common=common), Evidence(notes)
+
+    def block(self, column: pa.Array) -> Block:
+        values, missing = look_up(column, self._positions), column.is_null().to_numpy(zero_copy_only=False)
+        known = np.flatnonzero(values >= 0)
+        placed = np.flatnonzero(~missing) if self.common < len(self.vocabulary) else known
+        stereotypes = np.where(values >= 0, np.minimum(values, self.common), self.common)[placed]
+        return Block(
+            Entries.flags(placed, stereotypes), Entries.flags(known, values[known]), missing, ~missing & (values < 0)
+        )
+
+    @cached_property
+    def stereotypes(self) -> list[Stereotype]:
+        rare = self.vocabulary[self.common :]
+        pool = [Stereotype("(rare values)", rare)] if rare else []
+        return [Stereotype(value, [value]) for value in self.vocabulary[: self.common]] + pool
+
+    @property
+    def raw_names(self) -> list[str]:
+        return self.vocabulary
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {value: position for position, value in enumerate(self.vocabulary)}
