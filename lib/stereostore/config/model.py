@@ -7,6 +7,9 @@ from pydantic import Field
 from stereostore.config.section import Section
 
 FeatureSet = Literal["both", "raw", "stereotypes"]
+SignalName = Literal[
+    "covisits", "sequence", "regression", "factors", "content", "affinity", "ridge", "segments", "friends", "places"
+]
 
 
 class Model(Section):
@@ -14,3 +17,21 @@ class Model(Section):
     """What the lists may use."""
     list_length: int = Field(10, ge=1, le=1000)
     """The length of every list and audience."""
+    repeats: bool = False
+    """Whether a list may hold an item that the user has had."""
+    liked_from: float | None = Field(None, allow_inf_nan=False)
+    """Set it where ratings express liking: a lower rating counts as seen, and not as praise."""
+    variety: float = Field(0, ge=0, le=1)
+    """How much an item loses for resembling those above it. Each run reports the cost in NDCG."""
+    new_item_max_interactions: int = Field(0, ge=0)
+    """An item is new while at most this many users have had it."""
+    new_item_slots: int = Field(0, ge=0)
+    """The number of places, at the end of every list of recommendations, that are kept for new items."""
+    warm_from: int | None = Field(None, ge=1)
+    """The number of interactions at which a user is warm; by default it is taken from validation."""
+    hand_over_warm: bool = False
+    """Leave the recommendations of warm users to the team's own recommender."""
+    ranked_rows: int = Field(240_000_000, ge=1)
+    """The user-item pairs that a night may rank. It sets the candidates for each user and the ranker's size."""
+    without: tuple[SignalName, ...] = ()
+    """Signals to leave out."""
