@@ -93,7 +93,7 @@ def _tree(points: np.ndarray) -> Any:
 
 
 def _centres(points: np.ndarray, counts: np.ndarray, size: int) -> list[tuple[float, float]]:
-    """Lloyd's iterations from repeated halving of the most scattered region: no seed, and no threads to reorder sums."""
+    """Lloyd's iterations, started by halving the most scattered region: no seed, and no threads to reorder sums."""
 
     def region(members: np.ndarray) -> tuple[float, int, np.ndarray, np.ndarray]:
         offsets = points[members] - np.average(points[members], 0, counts[members])
