@@ -10,7 +10,7 @@ from stereostore.config.features import LocationSpec, NumberSpec
 from stereostore.values.fields import DECIMAL_COMMA, UNREADABLE, Parsed, is_text
 from stereostore.values.scalars import BLANKS, amount, clean, extract, moment
 
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _DEGREES = {mark: NumberSpec(decimal=mark) for mark in (None, ".", ",")}
 
 
@@ -41,7 +41,7 @@ def quantities(spec: NumberSpec, column: pa.Array) -> tuple[np.ndarray, np.ndarr
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
-        values = _floats(column.cast(pa.int64())) / _PER_SECOND[column.type.unit]
+        values = _floats(column.cast(pa.int64())) / PER_SECOND[column.type.unit]
     elif is_text(column) or spec.date_format or spec.pattern:
         values, dated, faults = _from_text(spec, column.cast(pa.string()))
     else:

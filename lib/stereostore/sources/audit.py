@@ -1,0 +1,118 @@
+"""Problems, notes, and the counts behind them, which one Spark action takes for all the tables."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sf
+
+SPARK_ERRORS = (PySparkException, Py4JJavaError)
+
+# Values of Check.limit, beside any other share.
+ANY, ALL, NEVER = 0.0, 1 - 1e-12, 1.0
+
+
+@dataclass(frozen=True)
+class Check:
+    """Rows to count. They are a note, or a problem if their share passes the limit."""
+
+    rows: str
+    """An SQL condition."""
+    message: str
+    """It holds {n} for the count."""
+    remedy: str = ""
+    limit: float = NEVER
+    among: str = "true"
+    """An SQL condition for the rows of which the share is taken."""
+    example: str | None = None
+    """An SQL expression that shows a value. It is fetched only for a problem, and is never a user's id."""
+
+
+@dataclass
+class Tally:
+    """Aggregates of one frame. `results` is filled by `Audit.run`."""
+
+    key: str
+    frame: DataFrame
+    checks: list[Check] = field(default_factory=list)
+    aggregates: dict[str, str] = field(default_factory=dict)
+    results: dict[str, Any] = field(default_factory=dict)
+
+    def query(self, index: int) -> DataFrame:
+        aggregates = {"rows": "count(*)", **self.aggregates}
+        for number, check in enumerate(self.checks):
+            aggregates[f"found{number}"] = f"count_if({check.rows})"
+            if check.limit not in (ANY, NEVER):
+                aggregates[f"among{number}"] = f"count_if({check.among})"
+        fields = ", ".join(f"'{name}', {sql}" for name, sql in aggregates.items())
+        return self.frame.selectExpr(f"{index} AS tally", f"to_json(named_struct({fields})) AS results")
+
+
+class Audit:
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self.tallies: list[Tally] = []
+
+    def tally(self, key: str, frame: DataFrame, checks: list[Check], **aggregates: str) -> Tally:
+        self.tallies.append(Tally(key, frame, checks, aggregates))
+        return self.tallies[-1]
+
+    def run(self) -> None:
+        """Count everything that was asked for, and judge it."""
+        queries = [tally.query(index) for index, tally in enumerate(self.tallies)]
+        try:
+            rows = reduce(lambda left, right: left.union(right), queries).collect()
+        except SPARK_ERRORS:
+            rows = self._one_by_one(queries)
+        for index, results in sorted(rows):
+            tally = self.tallies[index]
+            tally.results.update(json.loads(results))
+            for number, check in enumerate(tally.checks):
+                self._judge(tally, check, tally.results[f"found{number}"], tally.results.get(f"among{number}", 0))
+
+    def _one_by_one(self, queries: list[DataFrame]) -> list:
+        """Find the tables at fault. Frames made from a table come after it, and fail with the same cause."""
+        rows, causes = [], {}
+        for tally, query in zip(self.tallies, queries, strict=True):
+            try:
+                rows += query.collect()
+            except SPARK_ERRORS as error:
+                if re.search("OutOfMemory|No space left|shut down|ExecutorLost", str(error)):
+                    raise  # the machine's fault, which a retry may mend
+                causes.setdefault(tally.key, cause(error))
+        for key, text in causes.items():
+            if "." in key or list(causes.values()).count(text) == 1 or key == next(iter(causes)):
+                self.problems.append(f"{key}: cannot be read: {text} Check `{key}.source` and `{key}.where`.")
+        return rows
+
+    def _judge(self, tally: Tally, check: Check, found: int, among: int) -> None:
+        if not found:
+            return
+        message = f"{tally.key}: {check.message.replace('{n}', f'{found:,}', 1)}"
+        if check.limit == NEVER or found <= check.limit * among:
+            self.notes.append(f"{message}.")
+            return
+        if check.example:
+            value = tally.frame.where(check.rows).selectExpr(f"min(left(string({check.example}), 60))").collect()
+            message += f", such as {value[0][0]!r}"
+        self.problems.append(f"{message}. {check.remedy}")
+
+
+def cause(error: Exception) -> str:
+    """Spark's explanation, without its plan and stack trace."""
+    text = str(error)
+    text = re.split(r"\n\s+at |\nJVM stacktrace", text.rpartition("Caused by: ")[2])[0]
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("An error occurred")]
+    line = re.sub(r"^.*?(\w+\.)+\w+(Exception|Error)\w*: ", "", lines[0] if lines else type(error).__name__)
+    return line.partition(" SQLSTATE")[0][:400].rstrip(".;: ") + "."
+
+
+def grouped(rows: DataFrame, keys: list[str], aggregates: dict[str, str]) -> DataFrame:
+    """The keys and these SQL aggregates. Spark parses text far sooner than Python builds the same columns."""
+    return rows.groupBy(*keys).agg(*(sf.expr(f"{sql} AS {name}") for name, sql in aggregates.items()))

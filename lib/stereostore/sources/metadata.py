@@ -1,0 +1,91 @@
+"""The rows of an item or user table, with their features parsed and checked."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from pyspark.sql import DataFrame
+from pyspark.sql.types import ArrayType, DoubleType, NumericType, StringType
+
+from stereostore.config.features import FeatureSpec, LabelsSpec, LocationSpec, NumberSpec
+from stereostore.config.sources import Items
+from stereostore.sources.audit import ANY, NEVER, Check
+from stereostore.sources.ids import IdColumn, Ids
+from stereostore.sources.parsing import Parser, fault_checks, parsed_rows
+from stereostore.sources.table import NOTHING, Table
+from stereostore.values import columns_of, parse
+from stereostore.values.scalars import TRUTH
+
+TYPES = {
+    "labels": ArrayType(StringType()),
+    "category": StringType(),
+    "number": DoubleType(),
+    "location": ArrayType(DoubleType()),
+}
+
+Features = Mapping[str, tuple[str, FeatureSpec]]
+"""The name and the spec of a feature, by its column: f0, f1, …"""
+
+
+def read_metadata(ids: Ids, id_column: IdColumn, features: Features) -> DataFrame:
+    """id, the features and, from the item table, available and variant: one row for each usable row of the table."""
+    table = id_column.table
+    plain, checks = ids.read(id_column, "id")
+    extras = _item_columns(table, table.source, checks) if isinstance(table.source, Items) else {}
+    parsers = {}
+    for column, (name, spec) in features.items():
+        key = f"{ids.entity}s.features.{name}"
+        part = "columns" if spec.type == "location" else "flags" if getattr(spec, "flags", ()) else "column"
+        inputs = [table.column(path, f"{key}.{part}") for path in columns_of(name, spec)]
+        parsers[column] = Parser(inputs, partial(parse, name, spec), TYPES[spec.type])
+        if NOTHING not in inputs:
+            checks += _feature_checks(column, key, name, spec, table.type_of(inputs[0]) == StringType())
+    rows = ids.without_excluded(parsed_rows(table, plain | extras, parsers), "id")
+    if parsers or table.malformed:
+        rows = table.cluster.keep(rows)
+    table.audit.tally(table.key, rows, table.checks() + checks)
+    return rows.where("id IS NOT NULL AND NOT malformed").select("id", *features, *extras)
+
+
+def _item_columns(table: Table, items: Items, checks: list[Check]) -> dict[str, str]:
+    available, variant = table.column(items.available, "items.available"), table.column(items.variant_of, "items.variant_of")
+    if available == NOTHING:
+        truth = "true"
+    elif isinstance(table.type_of(available), NumericType):
+        truth = f"nanvl(coalesce({available}, 0), 0) > 0"
+    else:
+        word = f"lower(trim(coalesce(string({available}), '')))"
+        yes, no = (", ".join(repr(text) for text in TRUTH if TRUTH[text] is value) for value in (True, False))
+        truth = f"CASE WHEN {word} IN ({yes}) THEN true WHEN {word} IN ({no}) THEN false END"
+        message = f"{items.available!r} has {{n}} values that are neither true nor false"
+        checks.append(Check("available IS NULL", message, "Set `items.available` to a column of 1 and 0.", ANY))
+    return {"available": truth, "variant": f"nullif(nullif(trim(string({variant})), ''), 'NaN')"}
+
+
+def _feature_checks(column: str, key: str, name: str, spec: FeatureSpec, from_text: bool) -> list[Check]:
+    label = " and ".join(map(repr, columns_of(name, spec)))
+    if isinstance(spec, NumberSpec):
+        remedy = (
+            f"Under `{key}`, set `date_format` for dates such as 01/02/2024, `pattern` to pick a number from text, "
+            "`missing` for values that mean none, or a higher `max_unreadable`."
+        )
+        return fault_checks(column, label, "numbers or dates", key, remedy, spec.max_unreadable)
+    if isinstance(spec, LocationSpec):
+        remedy = f"`{key}.columns` takes the latitude and then the longitude, both in decimal degrees."
+        return fault_checks(column, label, "coordinates", key, remedy, 0.5)
+    if isinstance(spec, LabelsSpec) and spec.flags:
+        remedy = f"The columns in `{key}.flags` must hold 1 and 0, true and false, or yes and no."
+        return fault_checks(column, repr(name), "flags", key, remedy, 0.5)
+    if isinstance(spec, LabelsSpec) and from_text:
+        marks = "[|;]" if spec.separator else "[|;,]"
+        undivided = f"size({column}) = 1 AND try_element_at({column}, 1) RLIKE '{marks}'"
+        return [
+            Check(
+                undivided,
+                f"{label} has {{n}} values that look like several labels but are read as one",
+                f"Set `{key}.separator` to what divides them.",
+                NEVER if spec.separator else 0.2,
+                among=f"{column} IS NOT NULL",
+                example=f"try_element_at({column}, 1)",
+            )
+        ]
+    return []

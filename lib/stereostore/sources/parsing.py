@@ -1,0 +1,88 @@
+"""Mapping the parsers of `stereostore.values` over a table's rows, and counting what they could not read."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import ByteType, DataType, StringType, StructField, StructType
+
+from stereostore.errors import InputError
+from stereostore.sources.audit import ANY, Check
+from stereostore.sources.table import Table
+from stereostore.values.fields import DECIMAL_COMMA, UNREADABLE, Parsed
+
+
+class Parser(NamedTuple):
+    inputs: list[str]
+    """SQL for the source columns."""
+    parse: Callable[[list[pa.Array]], Parsed]
+    result: DataType
+
+
+def parsed_rows(table: Table, plain: dict[str, str], parsers: Mapping[str, Parser]) -> DataFrame:
+    """The plain columns, and for each parser: its values, `<name>_fault`, and the text at fault as `<name>_text`."""
+    inputs = {name: [f"{name}_{index}" for index in range(len(parser.inputs))] for name, parser in parsers.items()}
+    raw = {alias: sql for name in parsers for alias, sql in zip(inputs[name], parsers[name].inputs, strict=True)}
+    rows = table.select(plain | raw)
+    if not parsers:
+        return rows
+    empty = to_arrow_schema(rows.schema).empty_table()
+    fields = [field for field in rows.schema if field.name not in raw]
+    kept = [field.name for field in fields]
+    for name, parser in parsers.items():
+        kinds = {name: parser.result, f"{name}_fault": ByteType(), f"{name}_text": StringType()}
+        fields += [StructField(*pair) for pair in kinds.items()]
+        try:  # a wrong type shows here, and not as a stack trace from a worker
+            parser.parse([empty[alias].combine_chunks() for alias in inputs[name]])
+        except InputError as error:
+            table.audit.problems.append(f"{table.key}: {error}")
+            for alias in inputs[name]:
+                rows = rows.drop(alias).selectExpr("*", f"string(null) AS {alias}")
+    steps = {name: (inputs[name], parser.parse) for name, parser in parsers.items()}
+    return rows.mapInArrow(partial(_parse_batches, kept, steps), StructType(fields))
+
+
+def _parse_batches(kept: list[str], steps: dict, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        columns = {name: batch[name] for name in kept}
+        for name, (inputs, parse) in steps.items():
+            values, faults = parse([batch[alias] for alias in inputs])
+            columns |= {
+                name: values,
+                f"{name}_fault": pa.array(faults, pa.int8()),
+                f"{name}_text": _failed_text([batch[alias] for alias in inputs], faults),
+            }
+        yield pa.RecordBatch.from_pydict(columns)
+
+
+def _failed_text(columns: list[pa.Array], faults: np.ndarray) -> pa.Array:
+    if not faults.any():
+        return pa.nulls(len(faults), pa.string())
+    text = pc.binary_join_element_wise(*(column.cast(pa.string()) for column in columns), " ", null_handling="replace")
+    return pc.if_else(faults > 0, text, None)
+
+
+def fault_checks(name: str, label: str, what: str, key: str, remedy: str, limit: float) -> list[Check]:
+    """The checks on a parser's column. `key` is the part of the config that holds its options."""
+    return [
+        Check(
+            f"{name}_fault = {UNREADABLE}",
+            f"{label} has {{n}} values that cannot be read as {what}",
+            remedy,
+            limit,
+            among=f"{name} IS NOT NULL OR {name}_fault > 0",
+            example=f"{name}_text",
+        ),
+        Check(
+            f"{name}_fault = {DECIMAL_COMMA}",
+            f"{label} has {{n}} values with a decimal comma",
+            f"Set `{key}.decimal` to ',' if 1,250 is a little over one, or to '.' if it is over a thousand.",
+            ANY,
+            example=f"{name}_text",
+        ),
+    ]

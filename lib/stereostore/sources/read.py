@@ -1,0 +1,90 @@
+"""From a config to checked inputs."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from pyspark.sql import Column
+
+from stereostore.config import Config
+from stereostore.errors import InputError
+from stereostore.sources.audit import Audit
+from stereostore.sources.entities import read_entities
+from stereostore.sources.ids import IdColumn, Ids
+from stereostore.sources.inputs import Inputs
+from stereostore.sources.links import Log, read_friends
+from stereostore.sources.paths import sources
+from stereostore.sources.table import Table
+from stereostore.spark.session import Cluster
+
+
+def read_inputs(
+    cluster: Cluster,
+    config: Config,
+    *,
+    excluded: Callable[[Column], Column] | None = None,
+    as_of: datetime | None = None,
+    id_types: dict[str, str] | None = None,
+) -> Inputs:
+    """Read, type and check every table, or raise one InputError that lists all the problems.
+
+    `excluded` takes a column of user ids and is true for those to leave out. `as_of` cuts the interactions at that
+    moment. `id_types` gives the types, `bigint` or `string`, that a store already uses for `item` and `user`.
+    """
+    audit, stored = Audit(), id_types or {}
+    tables = {key: Table(cluster, config, audit, key, source) for key, source in sources(config).items()}
+
+    def id_columns(section: str, *keys: str) -> list[IdColumn]:
+        return [IdColumn.of(table, key) for name, table in tables.items() if name.startswith(section) for key in keys]
+
+    item_tables, user_tables = id_columns("items", "id"), id_columns("users", "id")
+    log_items, log_users = id_columns("interactions", "item"), id_columns("interactions", "user")
+    ends = id_columns("friends", "user", "friend")
+    item_ids = Ids("item", item_tables + log_items, config.items.id_type, stored.get("item"))
+    declared = config.users.id_type if config.users else None
+    user_ids = Ids("user", user_tables + log_users + ends, declared, stored.get("user"), excluded)
+
+    log, friends = None, None
+    if config.interactions:
+        log = Log(config.interactions, user_ids, log_users[0], item_ids, log_items[0], as_of)
+        pairs = log.pairs
+    else:
+        measures = "rating double, weight double, time double"
+        pairs = cluster.spark.createDataFrame([], f"user_id {user_ids.type}, item_id {item_ids.type}, {measures}")
+        pairs = pairs.where("false")
+    mentions = [pairs.select("user_id")]
+    if config.friends:
+        friends, friendships = read_friends(user_ids, *ends)
+        mentions.append(friends.select("user_id"))
+    items, item_tally = read_entities(
+        cluster, audit, item_ids, config.items, config.features["item"], item_tables, [pairs.select("item_id")]
+    )
+    users, user_tally = read_entities(
+        cluster, audit, user_ids, config.users, config.features["user"], user_tables, mentions
+    )
+    audit.run()
+
+    if as_of and log and not audit.problems and not log.timed() and log.read.results["rows"]:
+        audit.problems.append(
+            "interactions: a run for a past date needs real times. "
+            "Set `interactions.timestamp`, and `interactions.time_unit` if it holds small numbers."
+        )
+    if audit.problems:
+        raise InputError(*dict.fromkeys(audit.problems))
+    rows = {"items": item_tally.results["listed"]}
+    if config.users:
+        rows["users"] = user_tally.results["listed"]
+    if log:
+        rows["interactions"] = log.merged.results["rows"]
+    if config.friends:
+        rows["friends"] = friendships.results["rows"] // 2
+    return Inputs(
+        items=items,
+        users=users,
+        interactions=pairs,
+        friends=friends,
+        timed=bool(log and log.timed()),
+        newest=log.newest() if log else None,
+        rows=rows,
+        versions={key: table.version for key, table in tables.items()},
+        notes=sorted(audit.notes + (log.notes() if log else []), key=lambda note: note.partition(":")[0]),
+    )

@@ -1,0 +1,151 @@
+"""One configured source: its rows after `where`, and its columns by the names that the config gives them."""
+
+import re
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sf
+from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructType
+
+from stereostore.config import Config
+from stereostore.config.sources import Source
+from stereostore.errors import InputError
+from stereostore.sources.audit import ANY, NEVER, SPARK_ERRORS, Audit, Check, cause
+from stereostore.sources.paths import locate
+from stereostore.sources.readers import MALFORMED, open_source, quoted
+from stereostore.spark.session import Cluster
+from stereostore.values.fields import find
+
+NOTHING = "string(null)"
+
+
+class Table:
+    """What cannot be read is reported and stands as nulls or as no rows, so that the other problems are found too."""
+
+    def __init__(self, cluster: Cluster, config: Config, audit: Audit, key: str, source: Source) -> None:
+        self.cluster, self.audit, self.key, self.source = cluster, audit, key, source
+        self.format = self.version = ""
+        self.frame = cluster.spark.range(0).select()
+        self.used: list[str] = []
+        self.absent: list[str] = []
+        try:
+            place = locate(config, key, source)
+            self.frame, self.version = open_source(cluster.spark, place, source)
+            self.format = place.format
+        except InputError as error:
+            audit.problems += error.problems
+        except SPARK_ERRORS as error:
+            audit.problems.append(
+                f"{key}: cannot read {source.source}: {cause(error)} Check `{key}.source` and `{key}.format`."
+            )
+        self.malformed = MALFORMED in self.frame.columns
+        self.schema = StructType([field for field in self.frame.schema if field.name != MALFORMED])
+        if self.format and source.where:
+            try:
+                self.frame = self._filtered(source.where)
+            except SPARK_ERRORS as error:
+                audit.problems.append(f"{key}: `{key}.where` is not valid: {cause(error)}")
+
+    def column(self, name: str | None, key: str) -> str:
+        """SQL for the column or nested field that the config names under the key."""
+        if name is None or not self.format:
+            return NOTHING
+        sql = _resolve("", self.schema, name)
+        if sql is None:
+            self.absent.append(f"{name!r} (`{key}`)")
+            return NOTHING
+        self.used.append(sql)
+        return sql
+
+    def select(self, columns: dict[str, str]) -> DataFrame:
+        """These columns, with `malformed` and `garbled`. Call it once, after every call of `column`."""
+        if self.absent:
+            self.audit.problems.append(f"{self.key}: there is no column {', '.join(self.absent)}. {self._layout()}")
+        texts = dict.fromkeys(self.used if self.format == "csv" and not self.source.encoding else ())
+        faults = {
+            "malformed": f"{MALFORMED} IS NOT NULL" if self.malformed else "false",
+            "garbled": " OR ".join([*(f"contains({text}, '\\ufffd')" for text in texts), "false"]),
+        }
+        # With none of its columns found, the file's layout is wrong, and its rows would only add noise.
+        frame = self.frame if self.used else self.frame.where("false")
+        return frame.selectExpr(*(f"{sql} AS {name}" for name, sql in (columns | faults).items()))
+
+    def checks(self) -> list[Check]:
+        """The faults of text files, in the rows from `select`."""
+        key = self.key
+        if not self.malformed:
+            return []
+        fault, remedy = "are not JSON", f"For one array over many lines, set `{key}.multiline: true`."
+        if self.format == "csv":
+            fault = f"do not have {len(self.schema)} fields"
+            remedy = f"Quote the values that hold the delimiter, or check `{key}.delimiter` and `{key}.quote`."
+        remedy += f" To go on without these rows, set `{key}.bad_rows: skip`."
+        encoding = f"Set `{key}.encoding`: windows-1252 for most spreadsheets, or utf-8 to keep the rows as they are."
+        return [
+            Check("malformed", f"{{n}} rows {fault}", remedy, ANY if self.source.bad_rows == "stop" else NEVER),
+            Check("garbled", "{n} rows are not UTF-8", encoding, ANY),
+        ]
+
+    def type_of(self, sql: str) -> DataType:
+        return self.frame.selectExpr(sql).schema[0].dataType
+
+    def _layout(self) -> str:
+        names, key = self.schema.names, self.key
+        if not names:
+            hint = f" For one array over many lines, set `{key}.multiline: true`." if self.malformed else ""
+            return f"No columns were found: is {self.source.source} empty?{hint}"
+        if self.format != "csv" or self.source.columns:
+            return f"It has {_listing(names)}."
+        if re.search("[\ufffd\0]", "".join(names)):
+            return f"The header is not UTF-8: set `{key}.encoding`, such as windows-1252 or utf-16."
+        if len(names) == 1 and (mark := re.search(r"::|[;\t|,]", names[0])) and not names[0].startswith("sep="):
+            return f'The header is one field: if {mark[0]!r} divides the fields, set `{key}.delimiter` to it.'
+        # Without a header the first row is data, which may be a user's.
+        shown = f"The header has {_listing(names)}. " if not any(map(_looks_like_data, names)) else ""
+        return (
+            f"{shown}If rows stand above the header, set `{key}.skip_rows`; if there is no header, `{key}.columns`; "
+            f"for another delimiter, `{key}.delimiter`."
+        )
+
+    def _filtered(self, where: str) -> DataFrame:
+        condition = f"({where}\n)" + (f" OR {MALFORMED} IS NOT NULL" if self.malformed else "")
+        named = [name for name in self.schema.names if self.format == "csv" and name.lower() in where.lower()]
+        if not named:
+            frame = self.frame.where(condition)
+        else:
+            # As text, "4.5" > 4 fails or is false, by the ANSI setting. So the condition sees the columns typed.
+            kinds = self.frame.selectExpr(*(text_kind(quoted(name)) for name in named)).collect()[0]
+            typed = {name: sf.col(quoted(name)).try_cast(kind) for name, kind in zip(named, kinds, strict=True)}
+            frame = self.frame.withColumn("_as_read", sf.struct("*")).withColumns(typed)
+            frame = frame.where(condition).select("_as_read.*")
+        frame.columns  # noqa: B018  Spark Connect finds a fault only when it is asked for the schema
+        return frame
+
+
+def text_kind(sql: str) -> str:
+    """An aggregate that names the type which holds all the values of a text column. A code like 0042 is text."""
+    fits = (
+        f"WHEN bool_and({sql} IS NULL OR try_cast({sql} AS {kind}) IS NOT NULL AND {sql} RLIKE '{shape}') THEN '{kind}'"
+        for kind, shape in (("bigint", "^-?(0|[1-9][0-9]*)$"), ("double", "^(?!-?0[0-9])"), ("boolean", "(?i)^(true|false)$"))
+    )
+    return f"CASE {' '.join(fits)} ELSE 'string' END"
+
+
+def _resolve(sql: str, kind: DataType, path: str) -> str | None:
+    if not path:
+        return sql
+    if isinstance(kind, ArrayType) and isinstance(kind.elementType, StructType):
+        kind = kind.elementType
+    if isinstance(kind, StructType) and (found := find(path, kind.names)):
+        field = kind[found[0]]
+        return _resolve(f"{sql}{'.' if sql else ''}{quoted(field.name)}", field.dataType, found[1])
+    if isinstance(kind, MapType) and kind.keyType == StringType():
+        return f"{sql}.{quoted(path)}"
+    return None
+
+
+def _looks_like_data(name: str) -> bool:
+    return bool(re.match(r"\d|\S*@|[A-Za-z\d-]*\d[A-Za-z\d-]{5}", name))
+
+
+def _listing(names: list[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:30]) + (", …" if len(names) > 30 else "")
