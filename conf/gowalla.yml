@@ -19,6 +19,6 @@ friends:
   source: data/gowalla/*edges.txt*
   delimiter: "\t"
   columns: [user, friend]
-  header: true  # false for a copy that starts with a row of numbers
+  where: user != 'uid'  # some copies have a header
   user: user
   friend: friend

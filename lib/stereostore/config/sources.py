@@ -20,7 +20,7 @@ class Source(Section):
     delimiter: str | None = Field(None, min_length=1)
     """What divides the fields. It makes the source delimited text, whatever its extension."""
     columns: tuple[str, ...] = ()
-    """The names of the columns of delimited text that has no header."""
+    """The names of the columns of delimited text that has no header, or the only fields of JSON to read, as text."""
     header: bool | None = None
     """Whether delimited text has a header; by default it has, unless `columns` is given."""
     skip_rows: int = Field(0, ge=0, le=100)

@@ -71,7 +71,11 @@ def _merged(column: str, spec: FeatureSpec) -> str:
 
 
 def _check_letter_case(audit: Audit, key: str, entities: DataFrame, features: Features) -> None:
-    texts = {column: name for column, (name, spec) in features.items() if isinstance(spec, TextSpec) and spec.lowercase is None}
+    texts = {
+        column: name
+        for column, (name, spec) in features.items()
+        if isinstance(spec, TextSpec) and spec.lowercase is None
+    }
     if not texts:
         return
     lists = (column if features[column][1].type == "labels" else f"array({column})" for column in texts)

@@ -35,14 +35,16 @@ class Log:
         checks = user_checks + item_checks
         plain, parsers = self._measures(table, checks)
         rows = users.without_excluded(parsed_rows(table, user_id | item_id | plain, parsers), "user_id")
-        if parsers or table.malformed:
+        if parsers or table.is_text:
             rows = table.cluster.keep(rows)
         rows = rows.selectExpr("*", f"{self._seconds()} AS seconds")
         usable = "user_id IS NOT NULL AND item_id IS NOT NULL AND NOT malformed"
         if as_of:
             cut = (as_of if as_of.tzinfo else as_of.replace(tzinfo=UTC)).timestamp()
             usable += f" AND seconds <= {cut}D"
-            checks.append(Check(f"(seconds <= {cut}D) IS NOT TRUE", f"{{n}} rows are not known by {as_of}, and are left out"))
+            checks.append(
+                Check(f"(seconds <= {cut}D) IS NOT TRUE", f"{{n}} rows are not known by {as_of}, and are left out")
+            )
         self.read = table.audit.tally(
             table.key,
             rows,
@@ -84,7 +86,9 @@ class Log:
             column = getattr(self.source, key)
             sql = table.column(column, f"interactions.{key}")
             kind = table.type_of(sql)
-            spec = NumberSpec(decimal=self.source.decimal, date_format=self.source.date_format if name == "time" else None)
+            spec = NumberSpec(
+                decimal=self.source.decimal, date_format=self.source.date_format if name == "time" else None
+            )
             if sql == NOTHING:
                 plain[name] = "double(null)"
                 continue
@@ -135,6 +139,7 @@ def read_friends(users: Ids, user: IdColumn, friend: IdColumn) -> tuple[DataFram
     table = user.table
     (user_id, user_checks), (friend_id, friend_checks) = users.read(user, "user_id"), users.read(friend, "friend_id")
     rows = users.without_excluded(table.select(user_id | friend_id), "user_id", "friend_id")
+    rows = table.cluster.keep(rows) if table.is_text else rows
     loops = Check("user_id = friend_id", "{n} rows that pair a user with themselves are skipped")
     table.audit.tally(table.key, rows, [*table.checks(), *user_checks, *friend_checks, loops])
     both = rows.where("user_id != friend_id AND NOT malformed").selectExpr(

@@ -1,8 +1,9 @@
 """The rows of an item or user table, with their features parsed and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, DoubleType, NumericType, StringType
 
@@ -11,8 +12,10 @@ from stereostore.config.sources import Items
 from stereostore.sources.audit import ANY, NEVER, Check
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.parsing import Parser, fault_checks, parsed_rows
+from stereostore.sources.readers import literal
 from stereostore.sources.table import NOTHING, Table
 from stereostore.values import columns_of, parse
+from stereostore.values.fields import Parsed, descend
 from stereostore.values.scalars import TRUTH
 
 TYPES = {
@@ -35,26 +38,33 @@ def read_metadata(ids: Ids, id_column: IdColumn, features: Features) -> DataFram
     for column, (name, spec) in features.items():
         key = f"{ids.entity}s.features.{name}"
         part = "columns" if spec.type == "location" else "flags" if getattr(spec, "flags", ()) else "column"
-        inputs = [table.column(path, f"{key}.{part}") for path in columns_of(name, spec)]
-        parsers[column] = Parser(inputs, partial(parse, name, spec), TYPES[spec.type])
+        inputs, paths = zip(*(table.field(path, f"{key}.{part}") for path in columns_of(name, spec)), strict=True)
+        parsers[column] = Parser(inputs, partial(_parse, name, spec, paths), TYPES[spec.type])
         if NOTHING not in inputs:
             checks += _feature_checks(column, key, name, spec, table.type_of(inputs[0]) == StringType())
     rows = ids.without_excluded(parsed_rows(table, plain | extras, parsers), "id")
-    if parsers or table.malformed:
+    if parsers or table.is_text:
         rows = table.cluster.keep(rows)
     table.audit.tally(table.key, rows, table.checks() + checks)
     return rows.where("id IS NOT NULL AND NOT malformed").select("id", *features, *extras)
 
 
+def _parse(name: str, spec: FeatureSpec, paths: Sequence[str], columns: list[pa.Array]) -> Parsed:
+    return parse(name, spec, list(map(descend, columns, paths)))
+
+
 def _item_columns(table: Table, items: Items, checks: list[Check]) -> dict[str, str]:
-    available, variant = table.column(items.available, "items.available"), table.column(items.variant_of, "items.variant_of")
+    available, variant = (
+        table.column(items.available, "items.available"),
+        table.column(items.variant_of, "items.variant_of"),
+    )
     if available == NOTHING:
         truth = "true"
     elif isinstance(table.type_of(available), NumericType):
         truth = f"nanvl(coalesce({available}, 0), 0) > 0"
     else:
         word = f"lower(trim(coalesce(string({available}), '')))"
-        yes, no = (", ".join(repr(text) for text in TRUTH if TRUTH[text] is value) for value in (True, False))
+        yes, no = (", ".join(literal(text) for text in TRUTH if TRUTH[text] is value) for value in (True, False))
         truth = f"CASE WHEN {word} IN ({yes}) THEN true WHEN {word} IN ({no}) THEN false END"
         message = f"{items.available!r} has {{n}} values that are neither true nor false"
         checks.append(Check("available IS NULL", message, "Set `items.available` to a column of 1 and 0.", ANY))

@@ -1,6 +1,6 @@
 """Mapping the parsers of `stereostore.values` over a table's rows, and counting what they could not read."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from stereostore.values.fields import DECIMAL_COMMA, UNREADABLE, Parsed
 
 
 class Parser(NamedTuple):
-    inputs: list[str]
+    inputs: Sequence[str]
     """SQL for the source columns."""
     parse: Callable[[list[pa.Array]], Parsed]
     result: DataType

@@ -51,8 +51,7 @@ def extension(name: str) -> str:
 
 def locate(config: Config, key: str, source: Source) -> Place:
     address = config.resolve(source.source)
-    delimited = source.delimiter or source.columns
-    kind = source.format or ("csv" if delimited else EXTENSIONS.get(extension(source.source)))
+    kind = source.format or ("csv" if source.delimiter else EXTENSIONS.get(extension(source.source)))
     if kind == "table":
         return Place(kind, source.source)
     if not Path(address).is_absolute():
@@ -66,7 +65,7 @@ def locate(config: Config, key: str, source: Source) -> Place:
         raise InputError(f"{key}: there is no file or folder at {address}. Correct `{key}.source`.")
     if (Path(address) / "_delta_log").is_dir() and source.format is None:
         return Place("delta", address)
-    if kind := kind or _kind_of_files(Path(matches[0])):
+    if kind := kind or _kind_of_files(Path(matches[0])) or ("csv" if source.columns else None):
         return Place(kind, address)
     raise InputError(f"{key}: the format of {address} is not known. Set `{key}.format`, or `{key}.delimiter` for text.")
 

@@ -26,6 +26,11 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def literal(text: str) -> str:
+    """SQL for a text, whatever it holds."""
+    return f"string(X'{text.encode().hex()}')"
+
+
 def open_source(spark: SparkSession, place: Place, source: Source) -> tuple[DataFrame, str]:
     """The rows, and the Delta version to which they are pinned or a fingerprint of their files."""
     if place.format in ("delta", "table"):
@@ -91,8 +96,8 @@ def _json(spark: SparkSession, path: str, source: Source) -> DataFrame:
     if source.encoding:
         _allow(spark, "javaCharsets")
         options |= {"encoding": source.encoding, "lineSep": "\n"}
-    # With a stated schema, Spark Connect does not infer it again at every step.
-    return spark.read.options(**options).json(path, schema=spark.read.options(**options).json(path).schema)
+    schema = _schema([*source.columns, MALFORMED]) if source.columns else spark.read.json(path, **options).schema
+    return spark.read.json(path, schema=schema, **options)  # or Spark Connect would infer it again at every step
 
 
 def _delimited(spark: SparkSession, path: str, source: Source) -> DataFrame:
@@ -131,7 +136,10 @@ def _delimited(spark: SparkSession, path: str, source: Source) -> DataFrame:
         names = first.columns
         # Spark matches columns by position, so each further file must prove that it has the same header.
         frame = read([*names, MALFORMED], header=header, enforceSchema=len(first.inputFiles()) < 2)
-    return frame.dropna("all", subset=[quoted(name) for name in names]) if names else frame
+    empty = " AND ".join(["true", *(f"{quoted(name)} IS NULL" for name in names)])
+    cells = (f"lower({quoted(name)}) <=> {literal(name.lower())}" for name in names)
+    header_again = " AND ".join(cells) if names else "false"  # as in files that were joined end to end
+    return frame.where(f"NOT ({empty}) AND NOT ({header_again})")
 
 
 def _header_names(cells: list[str | None]) -> list[str]:

@@ -17,6 +17,15 @@ from stereostore.values.fields import find
 
 NOTHING = "string(null)"
 
+_NAME = r"`[^`]+`|(?<![\w.])[^\W\d]\w*"
+_BESIDE_NUMBER = re.compile(
+    r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|"""
+    rf"(?P<left>{_NAME})(?=\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*-?\.?\d)|"
+    rf"(?P<number>(?<![\w.])[\d.]+\s*[<>=!]+\s*)(?P<right>{_NAME})",
+    re.IGNORECASE,
+)
+"""A name that is compared with a number; or a literal text, which is matched only to be passed over."""
+
 
 class Table:
     """What cannot be read is reported and stands as nulls or as no rows, so that the other problems are found too."""
@@ -34,10 +43,12 @@ class Table:
         except InputError as error:
             audit.problems += error.problems
         except SPARK_ERRORS as error:
-            audit.problems.append(
-                f"{key}: cannot read {source.source}: {cause(error)} Check `{key}.source` and `{key}.format`."
-            )
-        self.malformed = MALFORMED in self.frame.columns
+            remedy = f"Check `{key}.source` and `{key}.format`."
+            if "COLUMN_ALREADY_EXISTS" in str(error):
+                remedy = f"Two names differ only in letter case, or not at all: name the columns in `{key}.columns`."
+            audit.problems.append(f"{key}: cannot read {source.source}: {cause(error)} {remedy}")
+        self.is_text = self.format in ("csv", "json")
+        self.malformed = f"{MALFORMED} IS NOT NULL" if MALFORMED in self.frame.columns else "false"
         self.schema = StructType([field for field in self.frame.schema if field.name != MALFORMED])
         if self.format and source.where:
             try:
@@ -47,14 +58,18 @@ class Table:
 
     def column(self, name: str | None, key: str) -> str:
         """SQL for the column or nested field that the config names under the key."""
+        return self.field(name, key, in_text=False)[0]
+
+    def field(self, name: str | None, key: str, *, in_text: bool = True) -> tuple[str, str]:
+        """As `column`, with the part of the name that `values.fields.descend` must follow into JSON text."""
         if name is None or not self.format:
-            return NOTHING
-        sql = _resolve("", self.schema, name)
-        if sql is None:
+            return NOTHING, ""
+        found = _resolve("", self.schema, name) if name else None
+        if found is None or (found[1] and not in_text):
             self.absent.append(f"{name!r} (`{key}`)")
-            return NOTHING
-        self.used.append(sql)
-        return sql
+            return NOTHING, ""
+        self.used.append(found[0])
+        return found
 
     def select(self, columns: dict[str, str]) -> DataFrame:
         """These columns, with `malformed` and `garbled`. Call it once, after every call of `column`."""
@@ -62,7 +77,7 @@ class Table:
             self.audit.problems.append(f"{self.key}: there is no column {', '.join(self.absent)}. {self._layout()}")
         texts = dict.fromkeys(self.used if self.format == "csv" and not self.source.encoding else ())
         faults = {
-            "malformed": f"{MALFORMED} IS NOT NULL" if self.malformed else "false",
+            "malformed": self.malformed,
             "garbled": " OR ".join([*(f"contains({text}, '\\ufffd')" for text in texts), "false"]),
         }
         # With none of its columns found, the file's layout is wrong, and its rows would only add noise.
@@ -72,7 +87,7 @@ class Table:
     def checks(self) -> list[Check]:
         """The faults of text files, in the rows from `select`."""
         key = self.key
-        if not self.malformed:
+        if not self.is_text:
             return []
         fault, remedy = "are not JSON", f"For one array over many lines, set `{key}.multiline: true`."
         if self.format == "csv":
@@ -91,14 +106,14 @@ class Table:
     def _layout(self) -> str:
         names, key = self.schema.names, self.key
         if not names:
-            hint = f" For one array over many lines, set `{key}.multiline: true`." if self.malformed else ""
+            hint = f" For one array over many lines, set `{key}.multiline: true`." if self.format == "json" else ""
             return f"No columns were found: is {self.source.source} empty?{hint}"
         if self.format != "csv" or self.source.columns:
             return f"It has {_listing(names)}."
         if re.search("[\ufffd\0]", "".join(names)):
             return f"The header is not UTF-8: set `{key}.encoding`, such as windows-1252 or utf-16."
         if len(names) == 1 and (mark := re.search(r"::|[;\t|,]", names[0])) and not names[0].startswith("sep="):
-            return f'The header is one field: if {mark[0]!r} divides the fields, set `{key}.delimiter` to it.'
+            return f"The header is one field: if {mark[0]!r} divides the fields, set `{key}.delimiter` to it."
         # Without a header the first row is data, which may be a user's.
         shown = f"The header has {_listing(names)}. " if not any(map(_looks_like_data, names)) else ""
         return (
@@ -107,39 +122,32 @@ class Table:
         )
 
     def _filtered(self, where: str) -> DataFrame:
-        condition = f"({where}\n)" + (f" OR {MALFORMED} IS NOT NULL" if self.malformed else "")
-        named = [name for name in self.schema.names if self.format == "csv" and name.lower() in where.lower()]
-        if not named:
-            frame = self.frame.where(condition)
-        else:
-            # As text, "4.5" > 4 fails or is false, by the ANSI setting. So the condition sees the columns typed.
-            kinds = self.frame.selectExpr(*(text_kind(quoted(name)) for name in named)).collect()[0]
-            typed = {name: sf.col(quoted(name)).try_cast(kind) for name, kind in zip(named, kinds, strict=True)}
-            frame = self.frame.withColumn("_as_read", sf.struct("*")).withColumns(typed)
-            frame = frame.where(condition).select("_as_read.*")
+        texts = {field.name.lower() for field in self.schema if field.dataType == StringType()}
+
+        def as_number(match: re.Match) -> str:
+            name = match["left"] or match["right"]
+            if not name or name.strip("`").lower() not in texts:
+                return match[0]
+            return f"{match['number'] or ''}try_cast({name} AS decimal(38, 12))"
+
+        # As text, "4.5" > 4 is an error or is false, depending on Spark's ANSI setting.
+        condition = _BESIDE_NUMBER.sub(as_number, where)
+        frame = self.frame.where(sf.expr(condition) | sf.expr(self.malformed))
         frame.columns  # noqa: B018  Spark Connect finds a fault only when it is asked for the schema
         return frame
 
 
-def text_kind(sql: str) -> str:
-    """An aggregate that names the type which holds all the values of a text column. A code like 0042 is text."""
-    fits = (
-        f"WHEN bool_and({sql} IS NULL OR try_cast({sql} AS {kind}) IS NOT NULL AND {sql} RLIKE '{shape}') THEN '{kind}'"
-        for kind, shape in (("bigint", "^-?(0|[1-9][0-9]*)$"), ("double", "^(?!-?0[0-9])"), ("boolean", "(?i)^(true|false)$"))
-    )
-    return f"CASE {' '.join(fits)} ELSE 'string' END"
-
-
-def _resolve(sql: str, kind: DataType, path: str) -> str | None:
-    if not path:
-        return sql
+def _resolve(sql: str, kind: DataType, path: str) -> tuple[str, str] | None:
+    """SQL for as much of the path as Spark can follow, and the rest, which lies in JSON text."""
+    if not path or kind == StringType():
+        return sql, path
     if isinstance(kind, ArrayType) and isinstance(kind.elementType, StructType):
         kind = kind.elementType
     if isinstance(kind, StructType) and (found := find(path, kind.names)):
         field = kind[found[0]]
         return _resolve(f"{sql}{'.' if sql else ''}{quoted(field.name)}", field.dataType, found[1])
     if isinstance(kind, MapType) and kind.keyType == StringType():
-        return f"{sql}.{quoted(path)}"
+        return f"{sql}.{quoted(path)}", ""
     return None
 
 

@@ -58,7 +58,7 @@ def _truth(column: pa.Array) -> np.ndarray:
 def _pieces(column: pa.Array, separator: str | None) -> tuple[np.ndarray, pa.Array]:
     """Every label as it is written, with its row."""
     rows = np.arange(len(column))
-    if is_text(column) and not separator:
+    if is_text(column) and pc.any(pc.starts_with(column.cast(pa.string()), "[")).as_py():
         distinct, codes = _distinct(column)
         column = pa.array([listed(text or "") for text in distinct], pa.list_(pa.string())).take(codes)
     while is_list(column):
