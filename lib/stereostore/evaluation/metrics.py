@@ -77,3 +77,28 @@ def serendipity(lists: np.ndarray, labels: sp.csr_array, threshold: float = 1) -
 def coverage(lists: np.ndarray, items: int) -> float:
     """The share of the items that are on some list."""
     return len(np.unique(lists[lists >= 0])) / items
+
+
+def classification(histograms: np.ndarray) -> dict[str, float]:
+    """From the counts of negatives and of positives in equal bins of probability. The threshold is one half."""
+    (true_negatives, false_positives), (false_negatives, true_positives) = histograms.reshape(2, 2, -1).sum(axis=2)
+    false_rate, recall, precision = curves(histograms)
+    return {
+        "true_positives": true_positives,
+        "false_positives": false_positives,
+        "false_negatives": false_negatives,
+        "true_negatives": true_negatives,
+        "accuracy": (true_positives + true_negatives) / histograms.sum(),
+        "precision": true_positives / max(true_positives + false_positives, 1),
+        "true_positive_rate": true_positives / max(histograms[1].sum(), 1),
+        "false_positive_rate": false_positives / max(histograms[0].sum(), 1),
+        "roc_auc": np.diff(false_rate) @ (recall[1:] + recall[:-1]) / 2,
+        "pr_auc": np.diff(recall) @ precision[1:],
+    }
+
+
+def curves(histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The false positive rate, recall and precision as the threshold falls."""
+    negatives, positives = np.pad(histograms[:, ::-1].cumsum(axis=1), [(0, 0), (1, 0)])
+    precision = positives / np.maximum(negatives + positives, 1)
+    return negatives / max(negatives[-1], 1), positives / max(positives[-1], 1), precision

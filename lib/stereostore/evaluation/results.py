@@ -79,7 +79,7 @@ class Comparison:
         return self.p_value < SIGNIFICANCE
 
     def __str__(self) -> str:
-        change = f"{self.change:+.1%}" if np.isfinite(self.change) else "up from zero"
+        change = f"{self.change:+.1%}" if self.change < 2 else f"×{1 + self.change:.1f}"
         p_value = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
         return f"{change} ({p_value} over {self.over}{'' if self.sure else ', so it may be chance'})"
 
