@@ -10,13 +10,13 @@ class Meta(Section):
     """The length of an item's LightGCN embedding."""
     graph_steps: int = Field(60, ge=1)
     """Passes of LightGCN over the whole graph."""
-    temperature: float = Field(0.25, gt=0)
+    temperature: float = Field(0.2, gt=0)
     """Of LightGCN's softmax."""
     candidates: int = Field(200, ge=20, le=2000)
     """The items that a learner ranks for each user."""
     episodes: int = Field(8000, ge=100)
     """Training tasks, at most. Each takes about 140 bytes a candidate."""
-    steps: int = Field(300, ge=1)
+    steps: int = Field(400, ge=1)
     """Updates of each learner."""
     learning_rate: float = Field(0.01, gt=0)
     """Of each learner, at its first update."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from stereostore.config.meta import Meta
 from stereostore.config.section import Section
 
 FeatureSet = Literal["both", "raw", "stereotypes"]
@@ -35,3 +36,5 @@ class Model(Section):
     """The user-item pairs that a night may rank. It sets the candidates for each user and the ranker's size."""
     without: tuple[SignalName, ...] = ()
     """Signals to leave out."""
+    meta: Meta | None = None
+    """Set it, even to {}, to train the meta-learners as one more signal. They need the torch extra."""

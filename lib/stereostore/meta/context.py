@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from stereostore.config.model import FeatureSet
-from stereostore.data import Items, Users
-from stereostore.meta.arrays import largest, latest, scaled
-from stereostore.meta.geography import geographic_vectors, nearby_places
+from stereostore.data import History, Items, Users
+from stereostore.meta.arrays import largest, latest, scaled, unit
+from stereostore.meta.geography import EARTH_KM, geographic_vectors, nearby_places
 
 MAX_HISTORY = 300
 NEIGHBOURS = 200
@@ -30,7 +30,11 @@ class Context:
     embedding: np.ndarray
     neighbours: sp.csr_array
     """(items, items): shared users, each counted as one over the root of their history's length."""
+    traits: np.ndarray
+    """(items, 3): how active an item's users are, how early in their histories they have it, and how typical it is."""
     points: np.ndarray
+    reach: np.ndarray
+    """The mean log distance from a place to the centre of its visitors' places: high where tourists go."""
     geographic: np.ndarray
     crowd: np.ndarray
     """The mean geographic vector of all interactions."""
@@ -43,8 +47,8 @@ class Context:
     """(user coordinates, items): the share of the users with each who have had the item."""
 
     def without_geography(self) -> "Context":
-        points, nearby = np.zeros_like(self.points), sp.csr_array(self.nearby.shape, dtype=np.float32)
-        return replace(self, points=points, geographic=self.geographic[:, :0], crowd=self.crowd[:0], nearby=nearby)
+        blank = {name: getattr(self, name) * 0 for name in ("points", "reach", "nearby")}
+        return replace(self, geographic=self.geographic[:, :0], crowd=self.crowd[:0], **blank)
 
     def without_stereotypes(self) -> "Context":
         return replace(self, content=self.content[:, :0], shelves=self.shelves[:0], segments=self.segments * 0)
@@ -52,7 +56,7 @@ class Context:
 
 def build_context(items: Items, users: Users, embedding: np.ndarray, view: FeatureSet, seed: int) -> Context:
     """From these users' interactions alone: `items.counts` may include other users."""
-    edges = users.history.matrix()
+    history, edges = users.history, users.history.matrix()
     counts = edges.sum(axis=0)
     points, geographic = np.zeros((len(items), 3), np.float32), np.zeros((len(items), 0), np.float32)
     if items.features.points is not None:
@@ -60,14 +64,19 @@ def build_context(items: Items, users: Users, embedding: np.ndarray, view: Featu
     content = _weigh(items.features.view(view))
     members = users.features.view(view).T.tocsr().sign()
     members = sp.diags_array((members.sum(axis=1) >= MIN_SEGMENT).astype(np.float32)) @ members
+    lengths, centres = history.lengths[history.rows], unit(edges @ points)[history.rows]
+    traits = [_item_means(history, np.log(lengths)), _item_means(history, (history.positions + 0.5) / lengths)]
+    traits.append(((edges.T @ unit(edges @ embedding)) * embedding).sum(axis=1) / (counts + 2))
     return Context(
         view=view,
         counts=counts,
-        population=max(int(np.count_nonzero(users.history.lengths)), 1),
+        population=max(int(np.count_nonzero(history.lengths)), 1),
         popular=np.argsort(-counts, kind="stable")[:2500],
         embedding=embedding,
-        neighbours=_neighbours(latest(users.history, MAX_HISTORY).matrix()),
+        neighbours=_neighbours(latest(history, MAX_HISTORY).matrix()),
+        traits=np.column_stack(traits),
         points=points,
+        reach=_item_means(history, np.log1p(np.linalg.norm(centres - points[history.items], axis=1) * EARTH_KM)),
         geographic=geographic,
         crowd=counts @ geographic / max(edges.nnz, 1),
         nearby=nearby_places(points, np.sqrt(counts + 1)),
@@ -75,6 +84,12 @@ def build_context(items: Items, users: Users, embedding: np.ndarray, view: Featu
         shelves=scaled(largest((content.T @ sp.diags_array(counts + 1)).tocsr(), 50), rows=1),
         segments=largest(scaled(members, rows=1) @ edges, 500),
     )
+
+
+def _item_means(history: History, values: np.ndarray) -> np.ndarray:
+    """Drawn towards the overall mean where an item has few users."""
+    sums, counts = (np.bincount(history.items, weights, history.n_items) for weights in (values, None))
+    return ((sums + 2 * values.sum() / max(len(values), 1)) / (counts + 2)).astype(np.float32)
 
 
 def _neighbours(edges: sp.csr_array) -> sp.csr_array:

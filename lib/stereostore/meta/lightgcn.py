@@ -12,7 +12,8 @@ from stereostore.meta.device import best_device, torch
 
 LAYERS = 3
 NEGATIVES = 512
-LEARNING_RATE = 0.05
+CONTRASTED_USERS = 2**15
+LEARNING_RATE = 0.15
 
 
 class _Product(torch.autograd.Function):
@@ -68,7 +69,9 @@ def lightgcn(edges: sp.csr_array, config: Meta, seed: int) -> np.ndarray:
         # Negatives are drawn by popularity, so a cosine says how much likelier an item is than its popularity implies.
         negatives = items[torch.tensor(rng.choice(edges.indices, NEGATIVES), dtype=torch.long, device=device)]
         attraction = (unit * _Product.apply(links, unit)).sum() / 2 / config.temperature
-        repulsion = (degrees * (users @ (negatives.T / config.temperature)).logsumexp(1)).sum()
+        rows = torch.tensor(rng.permutation(len(users))[:CONTRASTED_USERS], device=device)
+        logits = users[rows] @ (negatives.T / config.temperature)
+        repulsion = (degrees[rows] * logits.logsumexp(1)).sum() * len(users) / len(rows)
         optimiser.zero_grad()
         ((repulsion - attraction) / edges.nnz).backward()
         optimiser.step()

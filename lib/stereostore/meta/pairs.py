@@ -30,6 +30,9 @@ class Block:
         self.candidates = self._propose(users.history.matrix(), candidates)
         self.items = np.hstack([self.support, self.candidates.clip(0)])
         self.others = self.support[:, :, None] != self.items[:, None, :]
+        self.divisor = np.maximum(self.others.sum(axis=1, dtype=np.float32), 1)
+        self.own = ~self.others.all(axis=1)
+        self.visits = context.counts[self.items] * (np.hstack([self.support, self.candidates]) >= 0)
 
     def _propose(self, seen: sp.csr_array, n: int) -> np.ndarray:
         """The unseen items that a mixture of simple models likes best. They are also the hard negatives."""
@@ -66,7 +69,7 @@ class Block:
         cosines = embedding[:, :size] @ embedding.transpose(0, 2, 1)
         shared = lookup(context.neighbours[self.support.ravel()], np.repeat(self.items, size, axis=0))
         shared, counts = shared.reshape(cosines.shape), context.counts[self.support][:, :, None]
-        chances = shared / (counts + 3)
+        chances, traits = shared / (counts + 3), np.moveaxis(context.traits[self.items], 2, 0)
         return [
             shares,
             np.log1p(self.others.sum(axis=1)),
@@ -82,27 +85,40 @@ class Block:
             np.log(self._last(chances) + 1e-3),
             self._mean(np.sqrt(chances)),
             self._mean(np.sign(shared)),
+            *traits,
+            *(self._mean(trait[:, :size, None]) for trait in traits),
         ]
 
     def _geography(self, geographic: np.ndarray) -> list[np.ndarray]:
         points, size = self.context.points[self.items], self.support.shape[1]
         placed = points.any(axis=2)
-        distances = np.where(placed[:, :size, None] & placed[:, None], kilometres(points[:, :size], points), EARTH_KM)
+        both = placed[:, :size, None] & placed[:, None]
+        distances = np.where(both, kilometres(points[:, :size], points), EARTH_KM)
         closeness = np.log((EARTH_KM + 0.02) / (distances + 0.02))
+        kernels = [1 / (1 + (distances / km) ** 2) for km in (0.1, 0.5, 3, 30)]
+        reach = self.context.reach[self.items]
         # A support item's product with the sum includes its own, which is 1 at each scale.
-        own, others = placed & ~self.others.all(axis=1), np.maximum(self.others.sum(axis=1), 1)
+        own = placed & self.own
         return [
             self._max(closeness, 0),
             self._mean(closeness),
             self._last(closeness),
             self._mean(self._mean(closeness)[:, :size, None]),
-            *(np.sqrt(self._mean(1 / (1 + (distances / km) ** 2))) for km in (0.1, 1, 30)),
-            *((near - own) / others for near in _by_scale(geographic, geographic[:, :size].sum(axis=1))),
+            reach,
+            self._mean(reach[:, :size, None]),
+            *(np.sqrt(self._mean(kernel)) for kernel in kernels[::2]),
+            *(self._local_share(kernel * both) for kernel in kernels),
+            *((near - own) / self.divisor for near in _by_scale(geographic, geographic[:, :size].sum(axis=1))),
             *_by_scale(geographic, self.context.crowd[None]),
         ]
 
+    def _local_share(self, kernel: np.ndarray) -> np.ndarray:
+        """An item's share of the visits round each known place: a village's one café counts as a city's best does."""
+        visits = kernel * np.sqrt(kernel) * self.others * self.visits[:, None]
+        return np.log(self._mean(visits / (visits.sum(axis=2, keepdims=True) + 5)) + 1e-3)
+
     def _social(self, embedding: np.ndarray, geographic: np.ndarray) -> list[np.ndarray]:
-        friends, items, own = self.friends, self.items, ~self.others.all(axis=1)
+        friends, items = self.friends, self.items
         taste, places = np.hsplit(friends.social_vectors(), [embedding.shape[2]])
         number, votes = friends.links.sum(axis=1)[:, None], lookup(self.votes, items)
         rare = lookup(friends.votes(friends.by_overlap(self.rare)), items) - lookup(self.rare, items) * votes
@@ -112,7 +128,7 @@ class Block:
             np.log1p(lookup(friends.links @ friends.items, items)),
             np.log(votes + 0.03),
             np.log(votes / np.maximum(number, 1) + 0.005),
-            np.log((lookup(self.close_votes, items) - own * votes).clip(0) + 0.03),
+            np.log((lookup(self.close_votes, items) - self.own * votes).clip(0) + 0.03),
             np.log(rare.clip(0) + 0.01),
             np.log(lookup(friends.votes(alike), items) + 0.003),
             (embedding @ taste[:, :, None])[..., 0],
@@ -123,13 +139,13 @@ class Block:
         content, shape = self.context.content[self.items.ravel()], self.items.shape
         pairs = np.repeat(np.arange(self.items.size), np.diff(content.indptr))
         terms = self.profile.toarray()[pairs // shape[1], content.indices] * content.data
-        own = (np.diff(content.indptr) > 0).reshape(shape) & ~self.others.all(axis=1)
+        own = (np.diff(content.indptr) > 0).reshape(shape) & self.own
         similarity = np.bincount(pairs, terms, self.items.size).reshape(shape) - own
-        return [similarity / np.maximum(self.others.sum(axis=1), 1), np.log(lookup(self.segments, self.items) + 1e-3)]
+        return [similarity / self.divisor, np.log(lookup(self.segments, self.items) + 1e-3)]
 
     def _mean(self, values: np.ndarray) -> np.ndarray:
         """Over the support, for (users, support, items) values."""
-        return (values * self.others).sum(axis=1) / np.maximum(self.others.sum(axis=1), 1)
+        return (values * self.others).sum(axis=1) / self.divisor
 
     def _max(self, values: np.ndarray, floor: float) -> np.ndarray:
         return values.max(axis=1, where=self.others, initial=floor)

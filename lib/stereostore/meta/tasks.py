@@ -91,6 +91,10 @@ class Episodes:
     def __len__(self) -> int:
         return len(self.users)
 
+    @property
+    def shots(self) -> np.ndarray:
+        return self.users.history.lengths
+
     def lessons(self, context: Context, candidates: int) -> "Lessons":
         tasks = make_tasks(context, self.users, candidates)
         ideal = DISCOUNTS.cumsum()[np.diff(self.truth.indptr).clip(1, len(DISCOUNTS)) - 1]

@@ -12,7 +12,7 @@ from stereostore.meta.tasks import Lessons, Tasks
 
 BATCH_USERS = 48
 SCORED_USERS = 128
-CHECKS = 2
+CHECKPOINTS = 4
 
 
 def learners(config: Meta) -> dict[str, Learner]:
@@ -56,7 +56,7 @@ def train(
         torch.nn.utils.clip_grad_norm_(weights.values(), 5, foreach=True)
         optimiser.step()
         schedule.step()
-        if step * CHECKS % config.steps < CHECKS:
+        if step * CHECKPOINTS % config.steps < CHECKPOINTS:
             trained = Trained(learner, {name: value.detach().cpu().numpy().copy() for name, value in weights.items()})
             quality = validation.ndcg(trained.scores(validation.tasks))
             checkpoints.append((trained, quality))

@@ -1,11 +1,18 @@
 """The registry of signals. See `base.Signal`."""
 
-from stereostore.ranking.signals import content, covisits, popularity, ridge
+from stereostore.ranking.signals import content, covisits, factors, friends, meta, places, popularity, regression, ridge, segments, sequence
 from stereostore.ranking.signals.base import Signal
 
 SIGNALS: dict[str, Signal] = {
     "popularity": popularity,
     "covisits": covisits,
+    "sequence": sequence,
+    "regression": regression,
+    "factors": factors,
     "content": content,
     "ridge": ridge,
+    "segments": segments,
+    "friends": friends,
+    "places": places,
+    "meta": meta,
 }
