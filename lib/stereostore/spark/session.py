@@ -59,11 +59,32 @@ def session(settings: Mapping[str, Any] | None = None) -> "SparkSession":
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     }
-    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # spark-submit sets it, and chooses the master and the jars
-        options |= local_settings()
-        if "spark.jars" not in (settings or {}):
-            options["spark.jars"] = ",".join(delta_jars())
-    return sessions.builder.config(map={**options, **(settings or {})}).appName("stereostore").getOrCreate()
+    builder = sessions.builder.appName("stereostore")
+    if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit sets it, and chooses the master and the jars
+        return builder.config(map={**options, **(settings or {})}).getOrCreate()
+    options |= {**local_settings(), **(settings or {})}
+    if "spark.jars" not in options:
+        options["spark.jars"] = ",".join(delta_jars())
+    with _own_stderr():
+        return builder.config(map=options).getOrCreate()
+
+
+@contextmanager
+def _own_stderr() -> Iterator[None]:
+    """A JVM that starts in this block writes its warnings to a file, which is shown only if it fails to start."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        saved = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except Exception as error:
+            log.seek(0)
+            cause = (log.read() + str(error)).strip().splitlines()
+            lines = "\n".join(line for line in cause if not line.startswith(("\t", "WARNING", "Setting", "To adjust")))
+            raise SetupError(f"Spark did not start. It needs Java 17 or 21. It said:\n{lines[:1000]}") from error
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
 
 
 def local_settings() -> dict[str, str]:
@@ -76,10 +97,12 @@ def local_settings() -> dict[str, str]:
         "spark.driver.memory": "5g",
         "spark.driver.maxResultSize": "4g",
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -Dlog4j2.configurationFile="
-        + Path(__file__).with_name("log4j2.properties").as_uri(),
+        + Path(__file__).with_name("log4j2.properties").as_uri()
+        + f" -Dderby.stream.error.file={os.devnull}",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": str(os.cpu_count()),
+        "spark.sql.autoBroadcastJoinThreshold": "64m",
         "spark.databricks.delta.snapshotPartitions": "1",
     }
 

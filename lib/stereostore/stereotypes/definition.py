@@ -42,6 +42,18 @@ class Definition:
         parts = {entity: encoder.describe() for entity, encoder in self.encoders.items()}
         return pa.concat_tables(part.add_column(0, "entity", pa.repeat(e, len(part))) for e, part in parts.items())
 
+    def column_names(self) -> pa.Table:
+        """The name of every column of the `stereotypes` and `raw` vectors."""
+        parts = [
+            encoder.describe(vector)
+            .select(["index", "feature", "name"])
+            .add_column(0, "vector", pa.repeat(vector, size := len(encoder.columns(vector))))
+            .add_column(0, "entity", pa.repeat(entity, size))
+            for entity, encoder in self.encoders.items()
+            for vector in ("stereotypes", "raw")
+        ]
+        return pa.concat_tables(parts)
+
     def _repr_html_(self) -> str:
         return f"<p>Definition {self.id}</p>" + self.describe().to_pandas().to_html(index=False, max_rows=60, na_rep="")
 

@@ -9,6 +9,7 @@ from typing import Literal
 import pyarrow as pa
 
 from stereostore.config.features import FeatureSpec
+from stereostore.config.model import FeatureSet
 from stereostore.data import Features
 from stereostore.stereotypes.categories import Category
 from stereostore.stereotypes.feature import Block, Evidence, Feature, Stereotype, assemble, contiguous
@@ -68,11 +69,18 @@ class Encoder:
             for column in (feature.stereotypes if which == "stereotypes" else map(Stereotype, feature.raw_names))
         ]
 
-    def names(self, which: Literal["stereotypes", "raw"] = "stereotypes") -> list[str]:
-        """Readable and distinct names of the columns."""
-        names = [f"{feature}: {column.name}" for feature, column in self.columns(which)]
+    def names(self, which: FeatureSet = "stereotypes") -> list[str]:
+        """Readable and distinct names of the columns of `Features.view`."""
+        return self._names[which]
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        names = [f"{feature}: {column.name}" for feature, column in self.columns("stereotypes")]
+        width = len(names)
+        names += [f"{feature} = {column.name}" for feature, column in self.columns("raw")]
         uses = Counter(names)
-        return [name if uses[name] == 1 else f"{name} #{index}" for index, name in enumerate(names)]
+        names = [name if uses[name] == 1 else f"{name} #{index}" for index, name in enumerate(names)]
+        return {"stereotypes": names[:width], "raw": names[width:], "both": names}
 
     def describe(self, which: Literal["stereotypes", "raw"] = "stereotypes") -> pa.Table:
         """One row a column."""

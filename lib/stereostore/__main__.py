@@ -1,0 +1,3 @@
+from stereostore.cli import main
+
+main()

@@ -1,0 +1,98 @@
+"""Removing users from every table and every kept release, down to the bytes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stereostore.config import Config, ConfigLike, load_config
+from stereostore.errors import InputError
+from stereostore.pipeline.opening import Spark, cluster_of, open_store
+from stereostore.spark.session import Cluster
+from stereostore.store.release import KEYS
+from stereostore.store.store import Store
+from stereostore.store.tables import archive
+from stereostore.store.tombstones import Tombstones
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+PERSONAL = [table for table, key in KEYS.items() if "user_id" in key or table == "item_audiences"]
+MAX_IDS = 1_000_000
+
+
+def forget(
+    config: ConfigLike, users: Iterable[str | int] = (), *, table: str | Path | None = None, spark: Spark = None
+) -> int:
+    """Forget these users, and those in a table's id column. Returns how many of them the live release had."""
+    config = load_config(config)
+    store, ids = open_store(config, spark), [str(user) for user in ([users] if isinstance(users, str | int) else users)]
+    release = store.release
+    if not ids and not table:
+        raise InputError("Name the users to forget, or a table of them.")
+    with cluster_of(config, spark) as handle:
+        ids += _ids_in(config, handle, str(table)) if table else []
+        if release.id_types["user"] == "bigint":
+            if wrong := [user for user in ids if not user.strip().removeprefix("-").isdecimal()]:
+                raise InputError(f"The store's user ids are integers, and {wrong[0]!r} is not one.")
+            ids = [str(int(user)) for user in ids]
+        else:
+            ids += [user.strip() for user in ids]
+        with store.changing():
+            tombstones = Tombstones(store)
+            tombstones.add(ids)
+            people = store.frame(handle.spark, release, "user_coordinates")
+            found = people.where(tombstones.marks(people.user_id)).count()
+            finish(store, handle.spark)
+    return found
+
+
+def finish(store: Store, spark: "SparkSession") -> None:
+    """Remove whoever has a tombstone and may still be in a table. A night does so too, after a `forget` was killed."""
+    tombstones = Tombstones(store)
+    if len(tombstones.hashes) == store.live.purged:
+        return
+    store.advance()  # a job that read its inputs before the tombstones now cannot publish
+    store.prune()
+    retained, names = store.retained(), store.tables.names()
+    personal = [table for table in PERSONAL if archive(table) in names]
+    for table in personal:
+        for part in sorted({part for release in retained for part in release.parts.get(table, [])}):
+            if (rest := _without(store.tables.frame(spark, table, [part]), tombstones, table)) is not None:
+                store.tables.write(table, part, rest)
+    store.advance()
+    for table in personal:
+        store.tables.erase(table)
+    store.advance(purged=len(tombstones.hashes))
+
+
+def _without(rows: "DataFrame", tombstones: Tombstones, table: str) -> "DataFrame | None":
+    """The rows with no trace of the forgotten; None if they have none now."""
+    from pyspark.sql import Window
+    from pyspark.sql import functions as sf
+
+    own = tombstones.marks(sf.col("user_id"))
+    if rows.where(own | sf.exists("friends", tombstones.marks) if table == "user_state" else own).isEmpty():
+        return None
+    rows = rows.where(~own)
+    if table == "user_state":
+        return rows.withColumn("friends", sf.filter("friends", lambda friend: ~tombstones.marks(friend)))
+    if table == "item_audiences":
+        return rows.withColumn("rank", sf.row_number().over(Window.partitionBy("item_id").orderBy("rank")))
+    return rows
+
+
+def _ids_in(config: Config, handle: Cluster, table: str) -> list[str]:
+    """The table is read as a user table would be, by the name that the config gives the id."""
+    from stereostore.sources import read_inputs
+
+    column = config.users.id if config.users else config.interactions.user if config.interactions else "user_id"
+    listing = load_config({"store": config.store, "items": {"source": table, "id": column}})
+    try:
+        ids = read_inputs(handle, listing).items.select("item_id").limit(MAX_IDS + 1).toArrow().column(0)
+    except InputError as error:
+        raise InputError(
+            f"Cannot read the ids to forget from the column {column!r} of {table}:", *error.problems
+        ) from None
+    if len(ids) > MAX_IDS:
+        raise InputError(f"{table} has over {MAX_IDS:,} ids. Is it the right table?")
+    return [str(user) for user in ids.to_pylist()]

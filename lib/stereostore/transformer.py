@@ -1,0 +1,47 @@
+"""The encoder as a scikit-learn transformer, for a catalogue in memory and no store."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from pydantic import TypeAdapter, ValidationError
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from stereostore.config.features import FeatureSpec
+from stereostore.config.model import FeatureSet
+from stereostore.errors import InputError, SetupError
+from stereostore.stereotypes import discover
+from stereostore.store.visitor import Metadata, metadata
+from stereostore.values import columns_of, typed
+from stereostore.values.fields import field
+
+
+class StereotypeEncoder(TransformerMixin, BaseEstimator):
+    """`features` is a config's mapping of that name. After `fit`, `encoder_` holds the stereotypes."""
+
+    def __init__(self, features: Mapping[str, Any], vector: FeatureSet = "stereotypes") -> None:
+        self.features, self.vector = features, vector
+
+    def fit(self, X: Metadata, y: object = None) -> Self:
+        try:
+            specs = TypeAdapter(dict[str, FeatureSpec]).validate_python(self.features)
+        except ValidationError as error:
+            raise SetupError(f"The features are not valid: {error}") from None
+        raw = metadata(specs, X)
+        for name, spec in specs.items():
+            if absent := [column for column in columns_of(name, spec) if pa.types.is_null(field(raw, column).type)]:
+                raise InputError(f"Feature {name!r} needs the column {absent[0]!r}, which is absent or empty.")
+        self.encoder_ = discover(specs, typed(specs, raw))
+        return self
+
+    def transform(self, X: Metadata) -> sp.csr_array:
+        check_is_fitted(self)
+        specs = self.encoder_.specs
+        return self.encoder_.encode(typed(specs, metadata(specs, X))).view(self.vector)
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(self.encoder_.names(self.vector), object)
