@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from stereostore.config.model import Model
-from stereostore.data import Items, Users
+from stereostore.data import Circle, Items, Users
 from stereostore.ranking.arrays import CELLS, best, chunks, compact, from_rows, lookup, places, pointers, row_numbers
 from stereostore.ranking.budget import Budget
 from stereostore.ranking.rules import disliked, liked, one_of_each
@@ -78,7 +78,9 @@ class Retriever:
     def candidates(self, users: Users, width: int, extra: np.ndarray | None = None) -> Candidates:
         """The `width` eligible items that the signals back most, then any `extra` (users, n) items."""
         history = liked(users.history, self.settings)
-        kept = replace(users, history=latest(history, self.budget.history))
+        nobody = Circle(compact(sp.csr_array((len(users), 0))), compact(sp.csr_array((0, len(self.items)))))
+        circle = (users.circle or nobody) if "friends" in self.tables else None
+        kept = replace(users, history=latest(history, self.budget.history), circle=circle)
         batch = Batch(self.items, self.content, kept, self.pool, self.new, self.settings, self.budget)
         clues = {
             f"{name}.{key}": clue

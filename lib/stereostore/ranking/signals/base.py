@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from stereostore.config.model import Model
-from stereostore.data import History, Items, Users
-from stereostore.ranking.arrays import Matrix, compact, lookup, normalised
+from stereostore.data import Circle, History, Items, Users
+from stereostore.ranking.arrays import Matrix, compact, from_rows, lookup, normalised, with_values
 from stereostore.ranking.budget import Budget
 
 Tables = dict[str, Matrix]
@@ -77,6 +77,26 @@ class Batch(Context):
         """Like `profile`, but each item counts half as much as the next."""
         history = latest(self.users.history, 6)
         return normalised(history.matrix(strengths(history) * 2.0**history.positions))
+
+    @cached_property
+    def circle(self) -> Circle:
+        """With only the friends of this block."""
+        assert self.users.circle is not None
+        links = self.users.circle.links
+        friends, columns = np.unique(links.indices, return_inverse=True)
+        theirs = compact(self.users.circle.items[friends]).sorted_indices()
+        return Circle(from_rows(links.data, columns, links.indptr, len(friends)), theirs)
+
+    def from_friends(self, weights: np.ndarray) -> sp.csr_array:
+        """(users, items): the friends' items, summed with a weight of at most one for each link."""
+        # Friends come in any order, so the weights are rounded until their sum is exact.
+        links = with_values(self.circle.links, np.rint(weights * 2**16) / 2**16)
+        return (links @ self.circle.items).sorted_indices()
+
+    @cached_property
+    def friends_profile(self) -> sp.csr_array:
+        """Like `profile`, with a friend's weight growing as the root of their number of items."""
+        return normalised(self.from_friends(np.diff(self.circle.items.indptr)[self.circle.links.indices].clip(1) ** -0.5))
 
 
 @dataclass(frozen=True)

@@ -36,4 +36,6 @@ def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
     found: dict[str, Clue] = {"all": Scores(near)}
     if batch.budget.exact:
         found["two_steps"] = Scores(best(near, 40) @ table)
+        if batch.users.circle is not None:
+            found["friends"] = Scores(best(batch.friends_profile, 50) @ table)
     return found

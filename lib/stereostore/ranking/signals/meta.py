@@ -10,8 +10,7 @@ import scipy.sparse as sp
 
 from stereostore.config.model import Model
 from stereostore.data import Users
-from stereostore.meta.arrays import unit
-from stereostore.meta.context import Context
+from stereostore.meta.context import Context, fold_in
 from stereostore.meta.social import Friends
 from stereostore.meta.tasks import Episodes, make_tasks
 from stereostore.ranking.arrays import compact
@@ -85,7 +84,7 @@ def user_context(recommender: "Recommender", users: Users) -> dict[str, np.ndarr
     if not tables:
         return {}
     context = _context(tables, recommender.settings)
-    folded = unit(users.history.matrix() @ context.embedding)
+    folded = fold_in(users.history.matrix(), context.embedding, context.whitener)
     return {"social": Friends.of(context, users).social_vectors(), "embedding": folded}
 
 
