@@ -7,34 +7,33 @@ import numpy as np
 import scipy.sparse as sp
 
 from stereostore.evaluation.metrics import list_metrics, top_lists
-from stereostore.meta.arrays import unit
-from stereostore.meta.context import Context
+from stereostore.meta.context import Context, fold_in, whitener
 from stereostore.meta.tasks import Episodes
 
 LENGTH = 20
-SOURCE_POWERS, TARGET_POWERS = (0.5, 1.0), (0.0, 0.15, 0.3, 0.5)
-POPULARITY_WEIGHTS = (0.06, 0.11, 0.17, 0.25)
+SOURCE_POWERS, TARGET_POWERS = (0.5, 1.0), (0.0, 0.1, 0.2, 0.35, 0.5)
+POPULARITY_WEIGHTS = (0.1, 0.14, 0.18, 0.25, 0.45)
 
 Scorer = Callable[[sp.csr_array], np.ndarray]
 """From (users, items) supports to (users, items) scores."""
 
 
 def settings(context: Context, embeddings: Sequence[np.ndarray]) -> dict[str, list[Scorer]]:
-    """What each baseline tries: four settings for each fit, as a meta-learner has four checkpoints."""
+    """What each baseline tries: five settings for each fit, as a meta-learner has five checkpoints."""
     counts, prior = np.maximum(context.counts, 1), np.log(context.counts + np.float32(0.1))
 
     def neighbours(source: float, target: float, known: sp.csr_array) -> np.ndarray:
         shared = (known.multiply(counts**-source).tocsr() @ context.neighbours).toarray()
         return shared * counts**-target + 1e-8 * prior
 
-    def fold_in(embedding: np.ndarray, weight: float, known: sp.csr_array) -> np.ndarray:
-        return unit(known @ embedding) @ embedding.T + weight * prior
+    def graph(embedding: np.ndarray, weight: float, known: sp.csr_array) -> np.ndarray:
+        return fold_in(known, embedding, whitener(embedding, context.counts)) @ embedding.T + weight * prior
 
     sources = SOURCE_POWERS[: len(embeddings)]
     return {
         "popularity": [lambda known: np.broadcast_to(prior, known.shape)],
         "item_knn": [partial(neighbours, source, target) for source in sources for target in TARGET_POWERS],
-        "lightgcn": [partial(fold_in, vectors, weight) for vectors in embeddings for weight in POPULARITY_WEIGHTS],
+        "lightgcn": [partial(graph, vectors, weight) for vectors in embeddings for weight in POPULARITY_WEIGHTS],
     }
 
 

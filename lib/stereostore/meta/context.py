@@ -28,6 +28,7 @@ class Context:
     popular: np.ndarray
     """The most popular items, in order."""
     embedding: np.ndarray
+    whitener: np.ndarray
     neighbours: sp.csr_array
     """(items, items): shared users, each counted as one over the root of their history's length."""
     traits: np.ndarray
@@ -62,7 +63,7 @@ def build_context(items: Items, users: Users, embedding: np.ndarray, view: Featu
     if items.features.points is not None:
         points, geographic = items.features.points.astype(np.float32), geographic_vectors(items.features.points, seed)
     content = _weigh(items.features.view(view))
-    members = users.features.view(view).T.tocsr().sign()
+    members = memberships(users, view).T.tocsr()
     members = sp.diags_array((members.sum(axis=1) >= MIN_SEGMENT).astype(np.float32)) @ members
     lengths, centres = history.lengths[history.rows], unit(edges @ points)[history.rows]
     traits = [_item_means(history, np.log(lengths)), _item_means(history, (history.positions + 0.5) / lengths)]
@@ -73,6 +74,7 @@ def build_context(items: Items, users: Users, embedding: np.ndarray, view: Featu
         population=max(int(np.count_nonzero(history.lengths)), 1),
         popular=np.argsort(-counts, kind="stable")[:2500],
         embedding=embedding,
+        whitener=whitener(embedding, counts),
         neighbours=_neighbours(latest(history, MAX_HISTORY).matrix()),
         traits=np.column_stack(traits),
         points=points,
@@ -86,6 +88,21 @@ def build_context(items: Items, users: Users, embedding: np.ndarray, view: Featu
     )
 
 
+def memberships(users: Users, view: FeatureSet) -> sp.csr_array:
+    return (users.features.view(view) != 0).astype(np.float32)
+
+
+def whitener(embedding: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """A matrix that damps the directions which most interactions share, as a least-squares fold-in would."""
+    values, vectors = np.linalg.eigh((embedding.T * counts) @ embedding / max(counts.sum(), 1))
+    return ((vectors * (values * len(values) + 0.2) ** -0.75) @ vectors.T).astype(np.float32)
+
+
+def fold_in(known: sp.csr_array, embedding: np.ndarray, whitener: np.ndarray) -> np.ndarray:
+    """Unit vectors for users who are not in the graph. Each row is its own product, so the same in any batch."""
+    return unit(((known @ embedding)[:, None] @ whitener)[:, 0])
+
+
 def _item_means(history: History, values: np.ndarray) -> np.ndarray:
     """Drawn towards the overall mean where an item has few users."""
     sums, counts = (np.bincount(history.items, weights, history.n_items) for weights in (values, None))
@@ -94,7 +111,7 @@ def _item_means(history: History, values: np.ndarray) -> np.ndarray:
 
 def _neighbours(edges: sp.csr_array) -> sp.csr_array:
     visitors = scaled(edges, rows=0.5).T.tocsr()
-    width = int(np.clip(NEIGHBOUR_ENTRIES // max(np.count_nonzero(np.diff(visitors.indptr)), 1), 20, NEIGHBOURS))
+    width = int(np.clip(NEIGHBOUR_ENTRIES / (np.count_nonzero(np.diff(visitors.indptr)) + 1), 20, NEIGHBOURS))
     starts = range(0, edges.shape[1], BLOCK_ITEMS)
     return sp.vstack([largest(visitors[start : start + BLOCK_ITEMS] @ edges, width) for start in starts], format="csr")
 

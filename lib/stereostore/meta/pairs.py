@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from stereostore.data import Users
 from stereostore.meta.arrays import largest, latest, lookup, padded, scaled, unit
-from stereostore.meta.context import Context
+from stereostore.meta.context import Context, memberships
 from stereostore.meta.geography import EARTH_KM, SCALES_KM, kilometres
 from stereostore.meta.social import Friends
 
@@ -26,7 +26,7 @@ class Block:
         self.rare = history.matrix(np.maximum(context.counts[history.items], 1) ** -0.5)
         self.votes, self.close_votes = self.friends.votes(), self.friends.votes(self.friends.by_overlap(self.known))
         self.profile = self.known @ context.content
-        self.segments = scaled(users.features.view(context.view).sign(), rows=1) @ context.segments
+        self.segments = scaled(memberships(users, context.view), rows=1) @ context.segments
         self.candidates = self._propose(users.history.matrix(), candidates)
         self.items = np.hstack([self.support, self.candidates.clip(0)])
         self.others = self.support[:, :, None] != self.items[:, None, :]
@@ -78,6 +78,7 @@ class Block:
             self._mean(cosines),
             self._max(cosines, -1),
             self._last(cosines),
+            self._mean(unit(embedding[:, :size] @ context.whitener) @ embedding.transpose(0, 2, 1)),
             np.log(self._mean(np.exp(4 * cosines)) + 0.1),
             np.log(self._mean(shared / np.sqrt((counts + 1) * context.population)) + 1e-4),
             np.log(self._mean(chances) + 1e-3),

@@ -35,7 +35,7 @@ class Friends:
 
     def social_vectors(self) -> np.ndarray:
         """(users, embedding and geographic columns): the mean of the friends' vectors; zero with no friend."""
-        return (scaled(self.links, rows=1) @ self.vectors).astype(np.float32)
+        return (self.links @ self.vectors / self.links.sum(axis=1).clip(1)[:, None]).astype(np.float32)
 
     def votes(self, weights: sp.csr_array | None = None) -> sp.csr_array:
         """(users, items). A friend's vote is their weight over the root of their number of items."""

@@ -12,7 +12,7 @@ from stereostore.meta.tasks import Lessons, Tasks
 
 BATCH_USERS = 48
 SCORED_USERS = 128
-CHECKPOINTS = 4
+CHECKPOINTS = 5
 
 
 def learners(config: Meta) -> dict[str, Learner]:
