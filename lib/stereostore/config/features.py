@@ -71,7 +71,7 @@ class NumberSpec(ColumnSpec):
     decimal: Literal[".", ","] | None = None
     """The decimal mark in text. If unset it is a point, and a decimal comma stops the run."""
     date_format: str | None = None
-    """How dates are written, in strptime's codes, such as %d/%m/%Y."""
+    """How dates are written, in strptime's codes, such as %d/%m/%Y; or `spreadsheet` for day numbers."""
     max_unreadable: float = Field(0.5, ge=0, le=1)
     """The share of the values that may be unreadable, and so missing, before the run stops."""
 

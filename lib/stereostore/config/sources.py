@@ -27,6 +27,8 @@ class Source(Section):
     """How many rows stand above the header, empty ones not counted."""
     quote: str = Field('"', max_length=1)
     """The quotation mark of delimited text, or '' where quotation marks are ordinary characters."""
+    line_end: str | None = Field(None, min_length=1, max_length=2)
+    """What ends a row of delimited text; by default, what ends the first."""
     encoding: str | None = None
     """Such as windows-1252, iso-8859-1 or utf-16. If unset it is UTF-8, and other bytes stop the run."""
     multiline: bool = False
@@ -81,7 +83,7 @@ class Interactions(Source):
     time_unit: Literal["s", "ms", "us", "ns", "order"] | None = None
     """What a timestamp that is a number counts. If unset, its size tells."""
     date_format: str | None = None
-    """How timestamps are written, in strptime's codes, such as %d/%m/%Y %H:%M."""
+    """How timestamps are written, in strptime's codes, such as %d/%m/%Y %H:%M; or `spreadsheet` for day numbers."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark in text. If unset it is a point, and a decimal comma stops the run."""
 

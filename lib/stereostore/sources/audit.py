@@ -24,7 +24,7 @@ class Check:
     rows: str
     """An SQL condition."""
     message: str
-    """It holds {n} for the count."""
+    """It holds a noun such as <rows>, which becomes "1 row" or "2 rows"."""
     remedy: str = ""
     limit: float = NEVER
     among: str = "true"
@@ -78,23 +78,23 @@ class Audit:
 
     def _one_by_one(self, queries: list[DataFrame]) -> list:
         """Find the tables at fault. Frames made from a table come after it, and fail with the same cause."""
-        rows, causes = [], {}
+        rows, causes = [], dict[str, str]()
         for tally, query in zip(self.tallies, queries, strict=True):
             try:
                 rows += query.collect()
             except SPARK_ERRORS as error:
                 if re.search("OutOfMemory|No space left|shut down|ExecutorLost", str(error)):
                     raise  # the machine's fault, which a retry may mend
-                causes.setdefault(tally.key, cause(error))
-        for key, text in causes.items():
-            if "." in key or list(causes.values()).count(text) == 1 or key == next(iter(causes)):
-                self.problems.append(f"{key}: cannot be read: {text} Check `{key}.source` and `{key}.where`.")
+                causes.setdefault(cause(error), tally.key)
+        for text, key in causes.items():
+            self.problems.append(f"{key}: cannot be read: {text} Check `{key}.source` and `{key}.where`.")
         return rows
 
     def _judge(self, tally: Tally, check: Check, found: int, among: int) -> None:
         if not found:
             return
-        message = f"{tally.key}: {check.message.replace('{n}', f'{found:,}', 1)}"
+        message = re.sub("<(row|id|value|pair|item|user)s>", lambda noun: counted(found, noun[1]), check.message)
+        message = f"{tally.key}: {message}"
         if check.limit == NEVER or found <= check.limit * among:
             self.notes.append(f"{message}.")
             return
@@ -102,6 +102,10 @@ class Audit:
             value = tally.frame.where(check.rows).selectExpr(f"min(left(string({check.example}), 60))").collect()
             message += f", such as {value[0][0]!r}"
         self.problems.append(f"{message}. {check.remedy}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cause(error: Exception) -> str:

@@ -46,16 +46,16 @@ def read_entities(
         columns |= {"available": f"coalesce(bool_and(available), {unlisted})", "variant": "max(variant)"}
     columns |= {column: _merged(column, spec) for column, (_, spec) in features.items()}
     facts = {"copies": "sum(main)", "tables": "bit_or(tables)"}
-    checks = [Check("copies > 1", "{n} ids have several rows, which are merged")]
+    checks = [Check("copies > 1", "<ids> with several rows, merged")]
     if source:
-        checks.append(Check("NOT listed", f"{{n}} {key} that other tables name have no metadata row, and are kept"))
+        checks.append(Check("NOT listed", f"<{key}> with no metadata row, kept because another table has the id"))
     for column, (name, spec) in features.items():
-        checks.append(Check(f"listed AND {column} IS NULL", f"{name!r} is missing for {{n}} {key}"))
+        checks.append(Check(f"listed AND {column} IS NULL", f"{name!r} is missing for <{key}>"))
         if name in shares[0] or spec.type != "labels":
             digest = f"if({column} IS NULL, null, xxhash64({column}))"
             facts[f"{column}_differs"] = f"min({digest}) != max({digest})"
             rule = "their labels are united" if spec.type == "labels" else "the greatest value is taken"
-            checks.append(Check(f"{column}_differs", f"{{n}} ids have rows that disagree on {name!r}; {rule}"))
+            checks.append(Check(f"{column}_differs", f"<ids> with rows that disagree on {name!r}: {rule}"))
     merged = cluster.keep(grouped(rows, ["id"], columns | facts))
     tally = audit.tally(key, merged, checks, listed="count_if(listed)")
     if len(parts) > 1:
@@ -84,8 +84,8 @@ def _check_letter_case(audit: Audit, key: str, entities: DataFrame, features: Fe
     checks = [
         Check(
             f"feature = {index} AND varies",
-            f"{name!r} has {{n}} values that also occur in another letter case, and are kept apart; "
-            f"`{key}.features.{name}.lowercase: true` makes them one",
+            f"{name!r} has <values> in more than one letter case, kept apart; "
+            f"`{key}.features.{name}.lowercase: true` joins them",
         )
         for index, name in enumerate(texts.values())
     ]

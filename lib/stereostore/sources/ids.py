@@ -61,7 +61,7 @@ class Ids:
     def read(self, column: IdColumn, name: str) -> tuple[dict[str, str], list[Check]]:
         """SQL for the id under the name, with a helper column, and the checks on them."""
         sql, kind = column.sql, column.kind
-        cause = "that are not whole numbers, or too large to be exact in floating point"
+        cause = "with a fraction, or too large to be exact in floating point"
         remedy = "Write the column as integers or as text; pandas needs the type Int64 for a column with gaps."
         if isinstance(kind, st.IntegralType | st.NullType):
             given = exact = sql
@@ -76,7 +76,7 @@ class Ids:
                 exact = f"try_cast({_WITHOUT_PADDING.format(sql)} AS bigint)"
             elif self.type == "bigint":
                 exact = f"if(string(try_cast({sql} AS bigint)) = {sql}, {sql}, null)"
-            cause, remedy = "that are not plain integers", f"Mend them, or set {self.key} to text."
+            cause, remedy = "not written as a plain integer", f"Mend them, or set {self.key} to text."
             if self.stored:
                 remedy = f"The store has integer ids: set {self.key} to integer if 0042 means 42, or use a new `store`."
         columns = {name: f"try_cast({exact} AS {self.type})", f"given_{name}": f"string({given})"}
@@ -86,20 +86,22 @@ class Ids:
         checks = [
             Check(
                 f"given_{name} IS NULL AND NOT malformed",
-                f"{{n}} rows with no {label} are skipped",
+                f"<rows> with no {label}, skipped",
                 "That is every row: check the name of the column.",
                 ALL,
             )
         ]
         if exact != given or (column.is_text and self.type == "bigint"):
             inexact = f"{name} IS NULL AND given_{name} IS NOT NULL AND NOT malformed"
-            checks.append(Check(inexact, f"{label} has {{n}} ids {cause}", remedy, ANY, example=example))
+            checks.append(Check(inexact, f"{label} has <ids> {cause}", remedy, ANY, example=example))
         else:
             columns[f"given_{name}"] = f"if({given} IS NULL, null, true)"  # spares a copy of every id
         if column.table.format == "csv" and not self.declared and name == "id":
             remedy = f"Remove a totals row with `{column.table.key}.where`, or set {self.key} to text to keep it."
             total = "lower(string(id)) IN ('total', 'totals', 'grand total', 'sum')"
-            checks.append(Check(total, f"{{n}} rows have a total in place of {label}", remedy, ANY))
+            message = f"{label} has <ids> ending in .0, kept as text; {self.key} can make integers of such ids"
+            checks.append(Check("string(id) RLIKE '^[0-9]+[.]0+$'", message))
+            checks.append(Check(total, f"<rows> with a total in place of {label}", remedy, ANY))
         return columns, checks
 
     def without_excluded(self, rows: DataFrame, *names: str) -> DataFrame:
@@ -115,9 +117,7 @@ class Ids:
         if self.type != "string" or self.declared:
             return
         groups = entities.selectExpr(f"xxhash64(lower({_WITHOUT_PADDING.format('id')})) AS loose", "tables")
-        message = (
-            f"{{n}} {self.entity} ids differ between tables only by leading zeros, a final .0, spaces or letter case"
-        )
+        message = "<ids> spelt differently in two tables, by leading zeros, a final .0, spaces or letter case"
         remedy = f"Set {self.key} to integer if 0042 and 42 are one {self.entity}, or to text if they are two."
         groups = grouped(groups, ["loose"], {"shared": "bit_and(tables)"})
         audit.tally(f"{self.entity}s", groups, [Check("shared = 0", message, remedy, ANY)])

@@ -9,7 +9,7 @@ from pyspark.sql import types as st
 
 from stereostore.config.features import NumberSpec
 from stereostore.config.sources import Interactions
-from stereostore.sources.audit import Check, Tally, grouped
+from stereostore.sources.audit import Check, Tally, counted, grouped
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.parsing import Parser, fault_checks, parsed_rows
 from stereostore.sources.table import NOTHING, Table
@@ -42,9 +42,7 @@ class Log:
         if as_of:
             cut = (as_of if as_of.tzinfo else as_of.replace(tzinfo=UTC)).timestamp()
             usable += f" AND seconds <= {cut}D"
-            checks.append(
-                Check(f"(seconds <= {cut}D) IS NOT TRUE", f"{{n}} rows are not known by {as_of}, and are left out")
-            )
+            checks.append(Check(f"(seconds <= {cut}D) IS NOT TRUE", f"<rows> not known by {as_of}, left out"))
         self.read = table.audit.tally(
             table.key,
             rows,
@@ -56,7 +54,7 @@ class Log:
         )
         pairs = grouped(rows.where(usable), ["user_id", "item_id"], self._merged())
         self.pairs = table.cluster.keep(pairs)
-        weightless = Check("weight = 0", "{n} pairs have a weight of zero or less, which is kept as zero")
+        weightless = Check("weight = 0", "<pairs> with a weight of zero or less, kept with zero")
         self.merged = table.audit.tally(table.key, self.pairs, [weightless])
 
     def timed(self) -> bool:
@@ -71,11 +69,11 @@ class Log:
     def notes(self) -> list[str]:
         notes = []
         if repeats := self.read.results["usable"] - self.merged.results["rows"]:
-            notes.append(f"interactions: {repeats:,} rows repeat a pair of user and item, and are merged.")
+            notes.append(f"interactions: {counted(repeats, 'row')} with the user and item of another row, merged.")
         if self.read.results["times"] and not self.timed() and not self.source.time_unit:
             notes.append(
                 f"interactions: {self.source.timestamp!r} is read as an order only; "
-                "if it counts time since 1970, set `interactions.time_unit`."
+                "if it is a time, set `interactions.time_unit` or `interactions.date_format`."
             )
         return notes
 
@@ -108,7 +106,7 @@ class Log:
                     f"interactions: {column!r} holds {kind.simpleString()}. Set `interactions.{key}` to another column."
                 )
                 continue
-            checks.append(Check(f"{name} IS NULL", f"{column!r} is missing in {{n}} rows"))
+            checks.append(Check(f"{name} IS NULL", f"{column!r} is missing in <rows>"))
         return plain, parsers
 
     def _seconds(self) -> str:
@@ -140,7 +138,7 @@ def read_friends(users: Ids, user: IdColumn, friend: IdColumn) -> tuple[DataFram
     (user_id, user_checks), (friend_id, friend_checks) = users.read(user, "user_id"), users.read(friend, "friend_id")
     rows = users.without_excluded(table.select(user_id | friend_id), "user_id", "friend_id")
     rows = table.cluster.keep(rows) if table.is_text else rows
-    loops = Check("user_id = friend_id", "{n} rows that pair a user with themselves are skipped")
+    loops = Check("user_id = friend_id", "<rows> with the same user at both ends, skipped")
     table.audit.tally(table.key, rows, [*table.checks(), *user_checks, *friend_checks, loops])
     both = rows.where("user_id != friend_id AND NOT malformed").selectExpr(
         "stack(2, user_id, friend_id, friend_id, user_id) AS (user_id, friend_id)"

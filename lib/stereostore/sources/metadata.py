@@ -1,5 +1,6 @@
 """The rows of an item or user table, with their features parsed and checked."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -66,7 +67,7 @@ def _item_columns(table: Table, items: Items, checks: list[Check]) -> dict[str, 
         word = f"lower(trim(coalesce(string({available}), '')))"
         yes, no = (", ".join(literal(text) for text in TRUTH if TRUTH[text] is value) for value in (True, False))
         truth = f"CASE WHEN {word} IN ({yes}) THEN true WHEN {word} IN ({no}) THEN false END"
-        message = f"{items.available!r} has {{n}} values that are neither true nor false"
+        message = f"{items.available!r} has <values> neither true nor false"
         checks.append(Check("available IS NULL", message, "Set `items.available` to a column of 1 and 0.", ANY))
     return {"available": truth, "variant": f"nullif(nullif(trim(string({variant})), ''), 'NaN')"}
 
@@ -78,7 +79,11 @@ def _feature_checks(column: str, key: str, name: str, spec: FeatureSpec, from_te
             f"Under `{key}`, set `date_format` for dates such as 01/02/2024, `pattern` to pick a number from text, "
             "`missing` for values that mean none, or a higher `max_unreadable`."
         )
-        return fault_checks(column, label, "numbers or dates", key, remedy, spec.max_unreadable)
+        checks = fault_checks(column, label, "numbers or dates", key, remedy, spec.max_unreadable)
+        if re.search("date|release|launch|publish|created|added|birth|born", f"{name} {label}".lower()):
+            message = f"{label} has <values> like a spreadsheet's day numbers; to read them as dates, set "
+            checks.append(Check(f"{column} BETWEEN 10000 AND 60000", f"{message}`{key}.date_format: spreadsheet`"))
+        return checks
     if isinstance(spec, LocationSpec):
         remedy = f"`{key}.columns` takes the latitude and then the longitude, both in decimal degrees."
         return fault_checks(column, label, "coordinates", key, remedy, 0.5)
@@ -91,7 +96,7 @@ def _feature_checks(column: str, key: str, name: str, spec: FeatureSpec, from_te
         return [
             Check(
                 undivided,
-                f"{label} has {{n}} values that look like several labels but are read as one",
+                f"{label} has <values> with what may be a separator, read as one label",
                 f"Set `{key}.separator` to what divides them.",
                 NEVER if spec.separator else 0.2,
                 among=f"{column} IS NOT NULL",

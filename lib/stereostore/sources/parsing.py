@@ -72,7 +72,7 @@ def fault_checks(name: str, label: str, what: str, key: str, remedy: str, limit:
     return [
         Check(
             f"{name}_fault = {UNREADABLE}",
-            f"{label} has {{n}} values that cannot be read as {what}",
+            f"{label} has <values> that cannot be read as {what}",
             remedy,
             limit,
             among=f"{name} IS NOT NULL OR {name}_fault > 0",
@@ -80,7 +80,7 @@ def fault_checks(name: str, label: str, what: str, key: str, remedy: str, limit:
         ),
         Check(
             f"{name}_fault = {DECIMAL_COMMA}",
-            f"{label} has {{n}} values with a decimal comma",
+            f"{label} has <values> with a decimal comma",
             f"Set `{key}.decimal` to ',' if 1,250 is a little over one, or to '.' if it is over a thousand.",
             ANY,
             example=f"{name}_text",

@@ -31,6 +31,10 @@ def literal(text: str) -> str:
     return f"string(X'{text.encode().hex()}')"
 
 
+def delimiter(source: Source) -> str:
+    return source.delimiter or ("\t" if extension(source.source) == "tsv" else ",")
+
+
 def open_source(spark: SparkSession, place: Place, source: Source) -> tuple[DataFrame, str]:
     """The rows, and the Delta version to which they are pinned or a fingerprint of their files."""
     if place.format in ("delta", "table"):
@@ -105,7 +109,7 @@ def _delimited(spark: SparkSession, path: str, source: Source) -> DataFrame:
     if source.encoding:
         _allow(spark, "javaCharsets")
     options: dict = {
-        "sep": source.delimiter or ("\t" if extension(path) == "tsv" else ","),
+        "sep": delimiter(source),
         "encoding": source.encoding or "utf-8",
         "quote": source.quote,
         "escape": source.quote,
@@ -113,7 +117,8 @@ def _delimited(spark: SparkSession, path: str, source: Source) -> DataFrame:
         "ignoreLeadingWhiteSpace": True,
         "ignoreTrailingWhiteSpace": True,
         "columnNameOfCorruptRecord": MALFORMED,
-        "columnPruning": False,
+        "columnPruning": False,  # or a row's number of fields is not checked
+        **({"lineSep": source.line_end} if source.line_end else {}),
     }
 
     def read(names: list[str], **more: bool) -> DataFrame:
@@ -132,7 +137,9 @@ def _delimited(spark: SparkSession, path: str, source: Source) -> DataFrame:
         names = list(source.columns)
         frame = read([*names, MALFORMED], header=header)
     else:
-        first = spark.read.options(**options, header=header).csv(path)
+        # Spark's multi-line search for a header loses the escapes in a path.
+        lines = {"multiLine": False} if "\\" in path else {}
+        first = spark.read.options(**options | lines, header=header).csv(path)
         names = first.columns
         # Spark matches columns by position, so each further file must prove that it has the same header.
         frame = read([*names, MALFORMED], header=header, enforceSchema=len(first.inputFiles()) < 2)

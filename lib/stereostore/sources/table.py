@@ -11,7 +11,7 @@ from stereostore.config.sources import Source
 from stereostore.errors import InputError
 from stereostore.sources.audit import ANY, NEVER, SPARK_ERRORS, Audit, Check, cause
 from stereostore.sources.paths import locate
-from stereostore.sources.readers import MALFORMED, open_source, quoted
+from stereostore.sources.readers import MALFORMED, delimiter, literal, open_source, quoted
 from stereostore.spark.session import Cluster
 from stereostore.values.fields import find
 
@@ -72,13 +72,15 @@ class Table:
         return found
 
     def select(self, columns: dict[str, str]) -> DataFrame:
-        """These columns, with `malformed` and `garbled`. Call it once, after every call of `column`."""
+        """These columns, and those that `checks` needs. Call it once, after every call of `column`."""
         if self.absent:
-            self.audit.problems.append(f"{self.key}: there is no column {', '.join(self.absent)}. {self._layout()}")
+            absent = self.absent if self.used else self.absent[:1]
+            self.audit.problems.append(f"{self.key}: there is no column {', '.join(absent)}. {self._layout()}")
         texts = dict.fromkeys(self.used if self.format == "csv" and not self.source.encoding else ())
         faults = {
             "malformed": self.malformed,
             "garbled": " OR ".join([*(f"contains({text}, '\\ufffd')" for text in texts), "false"]),
+            "swallowed": self._swallowed(),
         }
         # With none of its columns found, the file's layout is wrong, and its rows would only add noise.
         frame = self.frame if self.used else self.frame.where("false")
@@ -89,19 +91,32 @@ class Table:
         key = self.key
         if not self.is_text:
             return []
-        fault, remedy = "are not JSON", f"For one array over many lines, set `{key}.multiline: true`."
+        fault, remedy = "not in JSON", f"For one array over many lines, set `{key}.multiline: true`."
         if self.format == "csv":
-            fault = f"do not have {len(self.schema)} fields"
-            remedy = f"Quote the values that hold the delimiter, or check `{key}.delimiter` and `{key}.quote`."
+            fault = f"with more or fewer than {len(self.schema)} fields"
+            remedy = (
+                f"Quote the values that hold the delimiter, or check `{key}.delimiter` and `{key}.quote`. "
+                f'A file with mixed line ends needs `{key}.line_end: "\\n"`.'
+            )
         remedy += f" To go on without these rows, set `{key}.bad_rows: skip`."
         encoding = f"Set `{key}.encoding`: windows-1252 for most spreadsheets, or utf-8 to keep the rows as they are."
         return [
-            Check("malformed", f"{{n}} rows {fault}", remedy, ANY if self.source.bad_rows == "stop" else NEVER),
-            Check("garbled", "{n} rows are not UTF-8", encoding, ANY),
+            Check("malformed", f"<rows> {fault}", remedy, ANY if self.source.bad_rows == "stop" else NEVER),
+            Check("garbled", "<rows> not in UTF-8", encoding, ANY),
+            Check("swallowed", f"<values> with whole rows inside: close the quote, or set `{key}.quote: ''`"),
         ]
 
     def type_of(self, sql: str) -> DataType:
         return self.frame.selectExpr(sql).schema[0].dataType
+
+    def _swallowed(self) -> str:
+        """A quotation mark that is never closed takes the next rows into its value."""
+        if self.format != "csv" or len(self.schema) < 2:
+            return "false"
+        mark = re.escape(delimiter(self.source))
+        cell = f"(?! )[^{mark}\r\n]*"
+        row = f"[\r\n]{cell}({mark}{cell}){{{len(self.schema) - 1}}}([\r\n]|$)"
+        return f"concat_ws(' ', {', '.join(map(quoted, self.schema.names))}) RLIKE {literal(row)}"
 
     def _layout(self) -> str:
         names, key = self.schema.names, self.key
@@ -114,6 +129,8 @@ class Table:
             return f"The header is not UTF-8: set `{key}.encoding`, such as windows-1252 or utf-16."
         if len(names) == 1 and (mark := re.search(r"::|[;\t|,]", names[0])) and not names[0].startswith("sep="):
             return f"The header is one field: if {mark[0]!r} divides the fields, set `{key}.delimiter` to it."
+        if self.used:
+            return f"The header has {_listing(names)}."
         # Without a header the first row is data, which may be a user's.
         shown = f"The header has {_listing(names)}. " if not any(map(_looks_like_data, names)) else ""
         return (

@@ -62,6 +62,9 @@ def amount(text: str, decimal: str) -> float | None:
 
 def moment(text: str, date_format: str | None) -> float | None:
     """Epoch seconds, in UTC unless a zone is given. With no format, 01/02/2024 and 31/01/2024 are both refused."""
+    if date_format == "spreadsheet":
+        days = amount(text.replace(",", "."), ".")
+        return (days - 25569) * 86400 if days is not None and 0 <= days < 3e6 else None  # day 25569 is 1970-01-01
     try:
         value = datetime.strptime(text, date_format) if date_format else _unambiguous(text)
     except (ValueError, re.error):

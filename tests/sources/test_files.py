@@ -1,0 +1,106 @@
+"""Text files, as publishers, spreadsheets and people write them."""
+
+import gzip
+
+import pytest
+
+from stereostore.config import load_config
+from stereostore.errors import InputError
+from stereostore.sources.paths import check_paths
+
+FEATURES = {"brand": {"type": "category"}, "price": {"type": "number"}}
+CLEAN = "id,brand,price\n1,Café,4.5\n2,Acme,3\n"
+ROWS = [("1", True, True, None, "Café", 4.5), ("2", True, True, None, "Acme", 3)]
+
+
+def items(source, **keys):
+    return {"source": source, "id": "id", "features": FEATURES} | keys
+
+
+def test_a_saved_csv_with_quotes_line_breaks_and_empty_rows(read, write):
+    text = '\ufeffID , Brand,Price,\r\n1,"say ""hi"",\r\nC:\\",4.5,\r\n\r\n  \r\n,,,\r\n'
+    text += "#2,Acme,3,\r\nid,brand,price,\r\n3,x,N/A,"
+    inputs = read(items=items(write("export [2]/Items.CSV", text), where="price > 4 OR brand = 'Acme'"))
+    assert inputs.items == [("1", True, True, None, 'say "hi", C:\\', 4.5), ("#2", *ROWS[1][1:])][::-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("content", "keys"),
+    [
+        (CLEAN.replace(",", ";"), {"delimiter": ";"}),
+        (CLEAN.encode("cp1252"), {"encoding": "windows-1252"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        ("Our items,,\n,,\n\n" + CLEAN, {"skip_rows": 1}),
+        (CLEAN.partition("\n")[2], {"columns": ["id", "brand", "price"]}),
+        (CLEAN + "3,Smith, Jones,5\n", {"bad_rows": "skip"}),
+        (CLEAN.replace("\n", "\r\n", 1), {"line_end": "\n"}),
+        (CLEAN + "Total,,7.5\n", {"where": "id != 'Total'"}),
+    ],
+)
+def test_the_key_that_a_refusal_names_settles_it(read, refused, write, content, keys):
+    source = write("items.csv", content)
+    assert f"`items.{next(iter(keys))}" in refused(items=items(source))
+    assert read(items=items(source, **keys)).items == ROWS
+
+
+@pytest.mark.slow
+def test_a_quote_that_is_never_closed_is_reported(read, write):
+    source = write("items.csv", 'id,price,brand\n1,4.5,"Café\n2,3,Acme\n')
+    assert "`items.quote: ''`" in read(items=items(source)).notes
+    assert [row[-2] for row in read(items=items(source, quote="")).items] == ['"Café', "Acme"]
+
+
+@pytest.mark.slow
+def test_broken_files_are_named(refused, write):
+    write("parts/a.csv", CLEAN)
+    write("parts/b.csv", "brand,id,price\nAcme,3,1\n")
+    problems = refused(
+        items=items("parts"),
+        users={"source": write("users.parquet", b"not Parquet"), "id": "id"},
+        interactions={"source": write("log.jsonl", '{"u": 1, "i": 1}\n{"u": 2, '), "user": "u", "item": "i"},
+        friends={"source": "no.such_table", "user": "a", "friend": "b"},
+    ).splitlines()
+    assert sorted(line.partition(":")[0] for line in problems) == ["friends", "interactions", "items", "users"]
+
+
+def test_nested_json_and_labels_in_a_table_of_their_own(read, write):
+    lines = '{"id": "01", "details": {"Brand Name": "Acme"}, "cast": [{"name": "Ann"}]}\n{"id": "02"}\n'
+    features = {
+        "brand": {"type": "category", "column": "details.brand name"},
+        "cast": {"type": "labels", "column": "cast.name"},
+        "tag": {"type": "labels"},
+    }
+    join = {"source": write("tags.dat", "01::b\n01::a\n01::b\n"), "delimiter": "::", "columns": ["film", "tag"]}
+    source = write("items.json.gz", gzip.compress(lines.encode()))
+    inputs = read(items=items(source, features=features, joins=[join | {"id": "film", "features": ["tag"]}]))
+    assert inputs.items == [("01", True, True, None, "Acme", ["Ann"], ["a", "b"]), ("02", True, True, *[None] * 4)]
+    assert inputs.users == inputs.interactions == []
+
+
+@pytest.mark.slow
+def test_json_whose_keys_differ_only_in_case_and_json_arrays(read, refused, write):
+    source = write(
+        "items.jsonl",
+        '{"id": 1, "d": {"brand": "Café"}, "price": 4.5}\n{"id": 2, "d": {"Brand": "Acme", "size": 1}, "price": "$3"}',
+    )
+    features = FEATURES | {"brand": {"type": "category", "column": "d.brand"}}
+    assert "`items.columns`" in refused(items=items(source, features=features))
+    assert read(items=items(source, features=features, columns=["id", "d", "price"])).items == ROWS
+    source = write("items.json", '[\n{"id": "1",\n"brand": "Café", "price": 4.5}\n]')
+    assert "`items.multiline: true`" in refused(items=items(source))
+    assert read(items=items(source, multiline=True)).items == ROWS[:1]
+
+
+def test_wrong_paths_show_without_spark(tmp_path, write):
+    sections = {
+        "items": {"source": str(tmp_path / "absent.parquet"), "id": "id"},
+        "users": {"source": str(tmp_path / write("u.user", "1|24")), "id": "id"},
+        "interactions": {"source": "main.shop.orders", "user": "u", "item": "i"},
+        "friends": {"source": "s3://bucket/friends", "user": "u", "friend": "f"},
+    }
+    with pytest.raises(InputError) as caught:
+        check_paths(load_config({"store": "store", **sections}))
+    absent, unknown = caught.value.problems
+    assert "absent.parquet" in absent
+    assert "`users.delimiter`" in unknown

@@ -1,0 +1,223 @@
+"""Ids, duplicates and times, from typed tables."""
+
+import random
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pytest
+
+LOG = {"user": "user", "item": "item"}
+DAY = 86_400
+T = 1_700_000_000
+
+
+@pytest.fixture
+def items(write):
+    return {"source": write("items.parquet", {"id": [1, 2]}), "id": "id"}
+
+
+@pytest.fixture
+def shop(write):
+    """Sections whose tables hold duplicates and gaps, with their rows shuffled into some files."""
+
+    def shop(seed, files):
+        def table(name, names, rows):
+            random.Random(seed).shuffle(rows)
+            whole = pa.Table.from_pylist([dict(zip(names, row, strict=True)) for row in rows])
+            for part in range(files):
+                write(
+                    f"{name}{seed}/{part}.parquet",
+                    dict(zip(names, whole.take(list(range(part, len(rows), files))).columns, strict=True)),
+                )
+            return f"{name}{seed}"
+
+        products = [(1, "a|b", "$1,250.00", 1), (1, "a|b", "$1,250.00", 1), (2, "c", "N/A", 1), (2, "A", "3", 0)]
+        products += [(2, None, "5", 1), (3, "", "see shop", None), (None, "z", "1", 1)]
+        log = [("u", 1, 5.0, 0.1, T), ("u", 1, 2.0, 0.2, T + 1), ("u", 1, None, 0.3, T + 2), ("v", 9, 0.0, None, T)]
+        log += [(None, 8, 1.0, 1.0, T), ("gone", 7, 1.0, 1.0, T + DAY)]
+        friends = [("u", "w"), ("w", "u"), ("v", "v"), ("gone", "u"), ("v", "gone")]
+        features = {"prix.net €": {"type": "number"}, "Genre List": {"type": "labels", "separator": "|"}}
+        return {
+            "items": {
+                "source": table("items", ["item id", "genre list", "prix.net €", "stock"], products),
+                "id": "item id",
+                "available": "stock",
+                "features": features,
+            },
+            "users": {"source": table("users", ["id"], [("u",), ("gone",), ("x",)]), "id": "id"},
+            "interactions": {
+                "source": table("log", ["user", "item", "stars", "spend", "at"], log),
+                **LOG,
+                "rating": "stars",
+                "weight": "spend",
+                "timestamp": "at",
+            },
+            "friends": {"source": table("friends", ["a", "b"], friends), "user": "a", "friend": "b"},
+            "options": {"excluded": lambda user: user == "gone"},
+        }
+
+    return shop
+
+
+@pytest.mark.parametrize(("seed", "files"), [(0, 1), pytest.param(1, 3, marks=pytest.mark.slow)])
+def test_duplicates_gaps_and_forgotten_users_in_any_row_order(read, shop, seed, files):
+    inputs = read(**shop(seed, files))
+    assert inputs.items == [
+        (1, True, True, None, ["a", "b"], 1250),
+        (2, True, False, None, ["A", "c"], 5),
+        (3, True, False, None, None, None),
+        (9, False, False, None, None, None),
+    ]
+    assert inputs.users == [("u", True), ("v", False), ("w", False), ("x", True)]
+    assert inputs.interactions == [("u", 1, 2, 0.6, T + 2), ("v", 9, 0, 1, T)]
+    assert inputs.friends == [("u", "w"), ("w", "u")]
+    assert inputs.rows == {"items": 3, "users": 2, "interactions": 2, "friends": 1}
+    assert inputs.newest == datetime.fromtimestamp(T + 2, UTC)
+    for note in (
+        "items: 1 row with no 'item id'",
+        "items: 2 ids with several rows",
+        "items: 1 id with rows that disagree on 'prix.net €'",
+        "'prix.net €' has 1 value that cannot be read",
+        "'prix.net €' is missing for 1 item.",
+        "items.features.Genre List.lowercase",
+        "items: 1 item with no metadata row",
+        "interactions: 1 row with no 'user'",
+        "interactions: 2 rows with the user and item of another",
+    ):
+        assert note in inputs.notes
+
+
+def test_ids_come_back_exactly(read, write):
+    large = 2**62 + 1
+    inputs = read(
+        items={"source": write("items.csv", "id\n0042\n42\n"), "id": "id"},
+        interactions={"source": write("log.parquet", {"user": [large, None, 7], "item": ["0042", "42", "42"]}), **LOG},
+    )
+    assert [row[0] for row in inputs.items] == ["0042", "42"]
+    assert inputs.interactions == [(7, "42", None, 1, None), (large, "0042", None, 1, None)]
+    assert not inputs.timed
+
+
+@pytest.mark.slow
+def test_integer_and_text_ids_join_as_meant_or_are_refused(read, refused, write):
+    items = {"source": write("items.csv", "id\n0042\n7\n"), "id": "id"}
+    log = {"source": write("log.parquet", {"user": [1.0, 1.0, float("nan")], "item": [42, 7, 7]}), **LOG}
+    assert "leading zeros" in refused(items=items, interactions=log)
+    assert read(items=items | {"id_type": "integer"}, interactions=log).items == [
+        (7, True, True, None),
+        (42, True, True, None),
+    ]
+    apart = read(items=items | {"id_type": "text"}, interactions=log)
+    assert [row[:2] for row in apart.items] == [("0042", True), ("42", False), ("7", True)]
+    assert apart.users == [(1, False)]
+
+
+@pytest.mark.slow
+def test_ids_take_the_types_of_the_store_only_if_exact(read, refused, write):
+    options = {"id_types": {"item": "bigint", "user": "string"}}
+    users = {"source": write("users.parquet", {"id": [5]}), "id": "id"}
+    inputs = read(items={"source": write("a.csv", "id\n7\n"), "id": "id"}, users=users, options=options)
+    assert (inputs.items[0][0], inputs.users[0][0]) == (7, "5")
+    problems = refused(items={"source": write("b.csv", "id\n007\n"), "id": "id"}, options=options)
+    assert "such as '007'. The store has integer ids" in problems
+
+
+def test_all_problems_are_listed_together(refused, write):
+    columns = {
+        "id": [1.0, 2.0**60],
+        "price": ["ask", "call"],
+        "size": ["1,5", "2"],
+        "tags": ["a|b", "c"],
+        "set": [[1], [2]],
+    }
+    features = {name: {"type": "number"} for name in ("price", "size", "set", "yaer")} | {"tags": {"type": "labels"}}
+    problems = refused(
+        items={"source": write("items.parquet", columns), "id": "id", "features": features},
+        users={"source": "absent.csv", "id": "id"},
+        interactions={"source": write("log.csv", "user,item,at\nu,1,01/02/2024\n"), **LOG, "timestamp": "at"},
+        friends={"source": write("f.parquet", {"a": [1], "b": [2]}), "user": "a", "friend": "b", "where": "c > 1"},
+    )
+    for remedy in (
+        "too large to be exact",
+        "such as 'ask'. Under `items.features.price`",
+        "`items.features.size.decimal`",
+        "`items.features.tags.separator`",
+        "set: a column of list",
+        "no column 'yaer' (`items.features.yaer.column`)",
+        "`users.source`",
+        "`interactions.date_format`",
+        "`friends.where`",
+    ):
+        assert remedy in problems
+    assert len(problems.splitlines()) == 9
+
+
+def test_nanosecond_times_with_no_zone_are_utc_in_any_session(read, write, spark):
+    times = pa.array([datetime(2000, 7, 2)], pa.timestamp("ns"))
+    source = write("log.parquet", {"user": [1], "item": [1], "at": times})
+    zone = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        inputs = read(
+            items={"source": source, "id": "item", "features": {"at": {"type": "number"}}},
+            interactions={"source": source, **LOG, "timestamp": "at", "where": "at >= '2000-07-02'"},
+        )
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+    assert inputs.newest == datetime(2000, 7, 2, tzinfo=UTC)
+    assert inputs.items[0][-1] == 2000.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("values", "keys"),
+    [
+        ([T * 1000, (T + DAY) * 10**9], {}),
+        (["2023-11-14 22:13:20", "2023-11-15T23:13:20+01:00"], {}),
+        (["14.11.2023 22:13:20", "15.11.2023 22:13:20"], {"date_format": "%d.%m.%Y %H:%M:%S"}),
+        ([datetime(2023, 11, 14, 22, 13, 20), datetime(2023, 11, 15, 22, 13, 20)], {}),
+    ],
+)
+def test_every_spelling_of_time_is_cut_at_the_same_moment(read, write, items, values, keys):
+    log = {"source": write("log.parquet", {"user": [1, 2], "item": [1, 1], "at": values}), **LOG, "timestamp": "at"}
+    inputs = read(items=items, interactions=log | keys, options={"as_of": datetime.fromtimestamp(T + 60, UTC)})
+    assert (inputs.interactions, inputs.users, inputs.timed) == ([(1, 1, None, 1, T)], [(1, False)], True)
+
+
+@pytest.mark.slow
+def test_an_order_is_not_a_time(read, refused, write, items):
+    log = {"source": write("log.parquet", {"user": [1, 1], "item": [1, 2], "n": [0, 295]}), **LOG, "timestamp": "n"}
+    inputs = read(items=items, interactions=log)
+    assert ([row[-1] for row in inputs.interactions], inputs.timed, inputs.newest) == ([0, 295], False, None)
+    assert "needs real times" in refused(items=items, interactions=log, options={"as_of": datetime.now(UTC)})
+
+
+@pytest.mark.slow
+def test_delta_is_pinned_to_one_version(spark, tmp_path):
+    from stereostore.config import load_config
+    from stereostore.sources import read_inputs
+    from stereostore.spark.session import cluster
+
+    folder = str(tmp_path / "items")
+    spark.range(2).write.format("delta").save(folder)
+    spark.range(3).write.format("delta").mode("overwrite").saveAsTable("default.source_users")
+    sections = {"items": {"source": folder, "id": "id"}, "users": {"source": "default.source_users", "id": "id"}}
+    with cluster(spark) as handle:
+        inputs = read_inputs(handle, load_config({"store": "store", **sections}))
+        spark.range(5, 9).write.format("delta").mode("append").save(folder)
+        spark.range(5, 9).write.format("delta").mode("append").saveAsTable("default.source_users")
+        assert (inputs.items.count(), inputs.users.count(), inputs.interactions.count()) == (2, 3, 0)
+        assert inputs.versions == {"items": "delta:0", "users": "delta:0"}
+    spark.sql("DROP TABLE default.source_users")
+
+
+@pytest.mark.slow
+def test_views_empty_tables_and_items_that_where_takes_out(read, write, spark):
+    spark.range(3).createOrReplaceTempView("source_items")
+    inputs = read(
+        items={"source": "source_items", "id": "id", "where": "id > 1"},
+        users={"source": write("users.csv", "id,age\n"), "id": "id", "features": {"age": {"type": "number"}}},
+        interactions={"source": write("log.parquet", {"user": ["u"], "item": [1]}), **LOG},
+    )
+    assert inputs.items == [(1, False, False, None), (2, True, True, None)]
+    assert inputs.rows == {"items": 1, "users": 0, "interactions": 1}

@@ -1,0 +1,125 @@
+import subprocess
+import sys
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stereostore.config.features import CategorySpec, LabelsSpec, LocationSpec, NumberSpec
+from stereostore.errors import InputError
+from stereostore.values import source_columns, typed
+
+
+def parsed(spec, values):
+    return typed({"x": spec}, pa.table({"x": values}))["x"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("$1,250.00", 1250),
+        (" 1 250.5 € ", 1250.5),
+        ("₹1,25,000", 125_000),
+        ("US$ 3", 3),
+        ("-$4.50", -4.5),
+        ("($4.50)", -4.5),
+        ("−1.5e3", -1500),
+        ("１２．５", 12.5),
+        ("1995-01-01", 1995),
+        ("01-Jan-1995", 1995),
+        ("July 2, 2000", 2000.5),
+        ("2000/07/02 0:00", 2000.5),
+        ("2000-07-02T02:00:00+02:00", 2000.5),
+    ],
+)
+def test_numbers_prices_and_dates(text, value):
+    assert parsed(NumberSpec(), [text]) == [value]
+
+
+def test_what_is_unclear_is_missing_and_never_guessed():
+    texts = ["N/A", "", None, "inf", "1e999", "12,5", "0,250", "1.234,5", "$10 - $20", "12 kg", "(1995)", "10²"]
+    texts += ["01/02/2024", "31/01/2024", "1.2.24", ".a-box{margin:0 14px}"]
+    assert parsed(NumberSpec(), texts) == [None] * len(texts)
+
+
+@pytest.mark.parametrize(
+    ("options", "values", "expected"),
+    [
+        ({"decimal": ","}, ["1.250", "1,250", "1.234,5"], [1250, 1.25, 1234.5]),
+        ({"date_format": "%d/%m/%Y"}, ["02/07/2000", "7"], [2000.5, None]),
+        ({"date_format": "%Y%m%d"}, [20000702], [2000.5]),
+        ({"date_format": "spreadsheet"}, [36709], [2000.5]),
+        ({"pattern": r"\((\d{4})\)$"}, ["2001 (1968) ", "Untitled"], [1968, None]),
+        ({"missing": [-1, "free"]}, ["-1.0", "free", "2"], [None, None, 2]),
+        ({}, [float("nan"), float("-inf"), 1.5], [None, None, 1.5]),
+        ({}, [Decimal("19.99")], [19.99]),
+        ({}, [date(2000, 7, 2), None], [2000.5, None]),
+        ({}, pa.array([datetime(2000, 7, 2, tzinfo=UTC)], pa.timestamp("ns", "Asia/Tokyo")), [2000.5]),
+    ],
+)
+def test_number_options_and_types(options, values, expected):
+    assert parsed(NumberSpec(**options), values) == expected
+
+
+def test_negative_zero_is_zero():
+    assert str(parsed(NumberSpec(), [-0.0]) + parsed(NumberSpec(), ["-0"])) == "[0.0, 0.0]"
+
+
+def test_labels_are_clean_distinct_and_sorted_in_every_layout():
+    expected = [["<b>", "Café"], None, None]
+    assert parsed(LabelsSpec(separator="|", missing=["(none)"]), ["Cafe\u0301 |<b>|Café|", "(none)", None]) == expected
+    assert parsed(LabelsSpec(), [["Café", None, "<b>"], [], None]) == expected
+    assert parsed(LabelsSpec(), ["['Café', '<b>']", "[]", ""]) == expected
+    assert parsed(LabelsSpec(), ["[new]", "a|b"]) == [["[new]"], ["a|b"]]
+    flags = pa.table({"café": ["Yes", "0", None], "<b>": [1.0, 0.0, None]})
+    assert typed({"x": LabelsSpec(flags=["Café", "<b>"])}, flags)["x"].to_pylist() == expected
+
+
+def test_categories():
+    assert parsed(CategorySpec(), ["NA", " PG\u00a013 ", ""]) == ["NA", "PG 13", None]
+    assert parsed(CategorySpec(), [7.0, float("nan")]) == parsed(CategorySpec(), [7, None]) == ["7", None]
+    assert parsed(CategorySpec(lowercase=True), pa.array(["Red", "RED"]).dictionary_encode()) == ["red", "red"]
+
+
+def test_a_location_needs_both_coordinates_in_range():
+    raw = pa.table({"lat": ["40.5", "91", None], "lon": [-73.0, 0.0, 5.0]})
+    assert typed({"x": LocationSpec(columns=("lat", "lon"))}, raw)["x"].to_pylist() == [[40.5, -73], None, None]
+
+
+def test_nested_fields_dotted_names_and_absent_columns():
+    specs = {
+        "brand": CategorySpec(column="details.brand"),
+        "cast": LabelsSpec(column="cast.name"),
+        "crew": LabelsSpec(column="crew.name"),
+        "size.cm": NumberSpec(),
+        "absent": LabelsSpec(),
+    }
+    row = {"Details": {"Brand": "Acme"}, "cast": [{"name": "Ann"}], "crew": '[{"name": "Bo"}]', "size.cm": 3}
+    table = typed(specs, pa.Table.from_pylist([row, {}]))
+    assert source_columns(specs) == ["details.brand", "cast.name", "crew.name", "size.cm", "absent"]
+    assert table.to_pylist() == [
+        {"brand": "Acme", "cast": ["Ann"], "crew": ["Bo"], "size.cm": 3, "absent": None},
+        dict.fromkeys(specs),
+    ]
+    assert typed({}, table).num_rows == 2
+
+
+def test_a_wrong_type_names_the_feature():
+    with pytest.raises(InputError, match=r"x: a column of list.* cannot be read as `type: number`"):
+        parsed(NumberSpec(), [[1, 2]])
+
+
+@given(st.lists(st.none() | st.text("0159.,-+e$ |[]'naif", max_size=6) | st.floats().map(str) | st.text(), max_size=6))
+def test_a_value_is_read_the_same_in_any_batch(texts):
+    for spec in (NumberSpec(), NumberSpec(decimal=","), CategorySpec(), LabelsSpec(), LabelsSpec(separator="|")):
+        alone = [parsed(spec, pa.array([text], pa.string()))[0] for text in texts]
+        assert parsed(spec, pa.array(["[1]", *texts], pa.string()))[1:] == alone
+        assert parsed(spec, pa.array(["x", *texts], pa.string())[1:]) == alone
+
+
+def test_parsing_and_path_checks_need_no_spark():
+    code = "import sys, stereostore.values, stereostore.sources.paths; sys.exit('pyspark' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
