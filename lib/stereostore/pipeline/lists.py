@@ -10,7 +10,7 @@ from stereostore.errors import SetupError
 from stereostore.pipeline import gates
 from stereostore.pipeline.night import Night
 from stereostore.ranking import train
-from stereostore.spark import scoring
+from stereostore.spark import context, scoring
 from stereostore.spark import state as states
 from stereostore.store.bundle import Bundle
 from stereostore.store.release import LISTS
@@ -48,7 +48,8 @@ def make(
     release.validation, release.bundle = model.validation, release.release_id
     release.notes += model.notes
     gates.enforce(gates.on_validation(night), release, accept)
-    Bundle(release.release_id, night.definition, shelf, model).save(night.store.bundle(release.bundle))
+    folder = night.store.bundle(release.bundle)
+    Bundle(release.release_id, night.definition, shelf, model).save(folder)
     warm_from = model.warm_from if settings.hand_over_warm else None
     del data, users, shelf, model  # the workers need the memory
 
@@ -57,11 +58,14 @@ def make(
     if active_days is not None:
         served = state.where(sf.array_max("times") >= release.date.timestamp() - active_days * 86_400)
     batches = states.with_circles(served, state, social).repartition(_partitions(night, population), "user_id")
-    rows = night.cluster.keep(scoring.scored(batches, night.store.bundle(release.bundle)))
+    rows = night.cluster.keep(scoring.scored(batches, folder))
     for table in LISTS:
         lists = scoring.table_of(rows, table, settings.list_length)
         night.write(table, lists.withColumn("release_id", sf.lit(release.release_id)))
     _count_lists(night, served, warm_from)
+    if settings.meta and (items := context.of_items(Bundle.load(folder))) is not None:
+        night.write("item_context", items)
+        night.write("user_context", context.of_users(batches, folder))
 
 
 def training_share(night: Night, social: bool) -> float:

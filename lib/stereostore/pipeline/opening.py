@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from stereostore.config import Config, ConfigLike, load_config
 from stereostore.errors import SetupError
-from stereostore.sources.paths import check_paths
+from stereostore.sources.paths import check_paths, sources
 from stereostore.spark.session import Cluster, cluster, session
 from stereostore.store.address import locate
 from stereostore.store.store import Store
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 Spark: TypeAlias = "SparkSession | None"
 Progress = Callable[[str], None]
+SMALL_BYTES = 32 * 2**20
 
 
 def quiet(_: str) -> None:
@@ -28,7 +30,7 @@ def quiet(_: str) -> None:
 
 def session_for(config: Config, spark: Spark = None) -> Spark:
     """A session, if the store cannot be opened without one."""
-    return spark or (session(_settings(config)) if locate(config).catalog else None)
+    return spark or (_session(config) if locate(config).catalog else None)
 
 
 def open_store(config: Config, spark: Spark = None) -> Store:
@@ -37,7 +39,7 @@ def open_store(config: Config, spark: Spark = None) -> Store:
 
 @contextmanager
 def cluster_of(config: Config, spark: Spark = None) -> Iterator[Cluster]:
-    with cluster(spark, _settings(config)) as handle:
+    with cluster(spark or _session(config)) as handle:
         yield handle
 
 
@@ -69,7 +71,7 @@ def moment(value: datetime | str | None) -> datetime:
     return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
-def _settings(config: Config) -> dict[str, Any]:
+def _session(config: Config) -> "SparkSession":
     address, settings = locate(config), {}
     if address.catalog:  # a local session's catalog would end with the process
         settings = {
@@ -77,4 +79,6 @@ def _settings(config: Config) -> dict[str, Any]:
             "spark.sql.warehouse.dir": str(address.files / "warehouse"),
             "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{address.files / 'metastore'};create=true",
         }
-    return settings | config.spark
+    paths = [Path(config.resolve(source.source)) for source in sources(config).values()]
+    size = sum(file.stat().st_size for path in paths for file in [path, *path.rglob("*")] if file.is_file())
+    return session(settings | config.spark, small=all(map(Path.exists, paths)) and size < SMALL_BYTES)

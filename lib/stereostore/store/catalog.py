@@ -55,6 +55,8 @@ class Catalog:
 
     def create_live(self, row: pa.Table) -> None:
         self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self.schema}")
+        if self.unity:
+            self.spark.sql(f"CREATE VOLUME IF NOT EXISTS {self._name('stereostore')}")
         frame = self.spark.createDataFrame(row).coalesce(1)
         self._create("live", frame, [])
         # Of two first runs, Delta skips the write of the later one: it has the same transaction id.

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: install demo test test-slow lint bench lock
+
+install: .venv/all
+
+demo: .venv/base
+	$(BIN)/stereostore demo
+
+test: .venv/all
+	$(BIN)/pytest -q -m "not slow"
+
+test-slow: .venv/all
+	$(BIN)/pytest -q -m slow --durations=10
+
+lint: .venv/all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/all
+	$(BIN)/python benchmarks/reader.py
+	$(BIN)/python benchmarks/stages.py
+
+lock: .venv/base
+	$(PIP) uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.lock
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stereostore needs Python 3.11 or later.")'
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml requirements.lock | $(BIN)/python
+	$(PIP) --constraint requirements.lock --editable '.[spark]'
+	touch $@
+
+.venv/all: pyproject.toml requirements.lock | $(BIN)/python
+	$(PIP) --requirement requirements.lock --editable .
+	touch $@ .venv/base

@@ -1,0 +1,8 @@
+"""spark-submit jobs/nightly.py CONFIG [OPTIONS], with the options and exit codes of `stereostore run`."""
+
+import sys
+
+from stereostore.cli import main
+
+if __name__ == "__main__":
+    main(["run", *sys.argv[1:]])

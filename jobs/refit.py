@@ -1,0 +1,8 @@
+"""spark-submit jobs/refit.py CONFIG [OPTIONS], with the options and exit codes of `stereostore refit`."""
+
+import sys
+
+from stereostore.cli import main
+
+if __name__ == "__main__":
+    main(["refit", *sys.argv[1:]])
