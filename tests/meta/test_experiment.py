@@ -14,7 +14,7 @@ from stereostore.evaluation import few_shot
 from stereostore.evaluation.few_shot_report import handover
 from stereostore.evaluation.few_shot_split import Split, regions, within
 from stereostore.evaluation.results import summarise
-from stereostore.meta.course import course, fit_context
+from stereostore.meta.course import Course, fit_context
 from stereostore.meta.tasks import make_tasks
 
 MODELS = {"popularity", "item_knn", "lightgcn", "maml", "prototypical"}
@@ -53,9 +53,10 @@ def test_held_out_users_and_episode_users_are_absent_from_their_graphs(travels, 
     assert sum(map(len, groups)) == len(set.union(*groups))
     assert not groups[2] & set(other.test.users.keys)
     assert split.test.users.circle.items.nnz == split.items.counts.sum() == len(split.training.history.items)
-    context, episodes = course(split.items, split.training, "stereotypes", small, 0)
-    outside = ~np.isin(split.training.keys, episodes.users.keys)
-    assert context.counts.sum() == split.training.history.lengths[outside].sum()
+    many = small.model_copy(update={"episodes": 8000})
+    for context, episodes in Course.of(split.items, split.training, "stereotypes", many, 0).folds:
+        outside = ~np.isin(split.training.keys, episodes.users.keys)
+        assert context.counts.sum() == split.training.history.lengths[outside].sum()
 
 
 def test_the_support_is_the_earliest_interactions(travels, dataset, specs):

@@ -56,8 +56,7 @@ def test_the_largest_entries_are_those_of_a_stable_sort(dense, n):
 
 
 def test_friends_lead_a_user_with_no_interaction_to_their_city(dataset, context):
-    everyone = np.arange(len(dataset.users))
-    users = Episodes.cut(dataset.users, everyone, np.zeros_like(everyone)).users
+    users = replace(dataset.users, history=dataset.users.history.where(dataset.users.history.positions < 0))
     befriended = users.circle.links @ np.diff(users.circle.items.indptr) > 0
     assert np.array_equal(Friends.of(context, users).social_vectors().any(axis=1), befriended)
     rows = np.flatnonzero(befriended & (dataset.users.history.lengths > 0))
@@ -86,9 +85,8 @@ def test_a_users_task_is_the_same_alone_and_with_friends_in_another_order(datase
 
 
 def test_episodes_divide_each_history_and_keep_to_their_number(dataset):
-    episodes = Episodes.sample(dataset.users, 600, 0)
-    assert len(episodes) <= 600
-    assert set(episodes.shots) == {0, 1, 3, 5, 10, 20}
+    episodes = Episodes.of(dataset.users, (0, 3, 99), limit=50)
+    assert episodes.shots.tolist() == [0] * 50 + [3] * 50
     assert np.diff(episodes.truth.indptr).min() > 0
     whole = dataset.users.history.matrix()[np.searchsorted(dataset.users.keys, episodes.users.keys)]
     assert (episodes.users.history.matrix() + episodes.truth != whole).nnz == 0

@@ -14,7 +14,7 @@ from stereostore.evaluation.few_shot_split import Split, regions, within
 from stereostore.evaluation.metrics import list_metrics
 from stereostore.evaluation.results import Findings, Measurement, Progress
 from stereostore.meta.context import Context
-from stereostore.meta.course import course, fit_context
+from stereostore.meta.course import Course, fit_context
 from stereostore.meta.learners import Learner, Maml, Prototypical
 from stereostore.meta.lightgcn import lightgcn
 from stereostore.meta.tasks import Episodes, Lessons, Tasks, make_tasks
@@ -78,7 +78,7 @@ def contest(
         yield Outcome(model, "none", *tuned(scorers, split.validation, split.test))
 
     progress("episodes")
-    whole = _Material(*course(split.items, split.training, "stereotypes", config, seed), context, split)
+    whole = _Material(Course.of(split.items, split.training, "stereotypes", config, seed), context, split)
     prepared, chosen = whole.prepare(config), {}
     for model, learner in learners(config).items():
         tried = [(_learn(model, learner, prepared, trial, seed, progress), trial) for trial in trials]
@@ -108,16 +108,15 @@ def measure(outcome: Outcome, test: Episodes, scale: str) -> list[Measurement]:
 
 @dataclass(frozen=True)
 class _Material:
-    """The learners train in one context, and are validated and tested in the one that the baselines have."""
+    """The learners train on the course, and are validated and tested in the context that the baselines have."""
 
-    training_context: Context
-    episodes: Episodes
+    course: Course
     context: Context
     split: Split
 
     def prepare(self, config: Meta) -> tuple[Lessons, Lessons, Tasks]:
         return (
-            self.episodes.lessons(self.training_context, config.candidates),
+            self.course.lessons(config.candidates),
             self.split.validation.lessons(self.context, config.candidates),
             make_tasks(self.context, self.split.test.users, config.candidates),
         )
@@ -126,16 +125,18 @@ class _Material:
         """Each context that the data has is taken from the candidates and the features alike."""
 
         def contexts(change: Callable[[Context], Context]) -> _Material:
-            return replace(self, training_context=change(self.training_context), context=change(self.context))
+            course = Course([(change(context), episodes) for context, episodes in self.course.folds])
+            return replace(self, course=course, context=change(self.context))
 
         def alone(episodes: Episodes) -> Episodes:
             return replace(episodes, users=replace(episodes.users, circle=None))
 
         if self.context.points.any():
             yield "geography", contexts(Context.without_geography)
-        if self.episodes.users.circle is not None:
+        if self.split.training.circle is not None:
             split = replace(self.split, validation=alone(self.split.validation), test=alone(self.split.test))
-            yield "social", replace(self, episodes=alone(self.episodes), split=split)
+            course = Course([(context, alone(episodes)) for context, episodes in self.course.folds])
+            yield "social", replace(self, course=course, split=split)
         if self.context.content.nnz or self.context.segments.nnz:
             yield "stereotypes", contexts(Context.without_stereotypes)
 

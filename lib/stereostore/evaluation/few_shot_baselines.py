@@ -19,21 +19,26 @@ Scorer = Callable[[sp.csr_array], np.ndarray]
 
 
 def settings(context: Context, embeddings: Sequence[np.ndarray]) -> dict[str, list[Scorer]]:
-    """What each baseline tries: five settings for each fit, as a meta-learner has five checkpoints."""
+    """What each baseline tries: five settings a fit, as a learner has five checkpoints, and for LightGCN ten."""
     counts, prior = np.maximum(context.counts, 1), np.log(context.counts + np.float32(0.1))
 
     def neighbours(source: float, target: float, known: sp.csr_array) -> np.ndarray:
         shared = (known.multiply(counts**-source).tocsr() @ context.neighbours).toarray()
         return shared * counts**-target + 1e-8 * prior
 
-    def graph(embedding: np.ndarray, weight: float, known: sp.csr_array) -> np.ndarray:
-        return fold_in(known, embedding, whitener(embedding, context.counts)) @ embedding.T + weight * prior
+    def graph(embedding: np.ndarray, mixer: np.ndarray, weight: float, known: sp.csr_array) -> np.ndarray:
+        return fold_in(known, embedding, mixer) @ embedding.T + weight * prior
 
     sources = SOURCE_POWERS[: len(embeddings)]
     return {
         "popularity": [lambda known: np.broadcast_to(prior, known.shape)],
         "item_knn": [partial(neighbours, source, target) for source in sources for target in TARGET_POWERS],
-        "lightgcn": [partial(graph, vectors, weight) for vectors in embeddings for weight in POPULARITY_WEIGHTS],
+        "lightgcn": [
+            partial(graph, vectors, mixer, weight)
+            for vectors in embeddings
+            for mixer in (whitener(vectors, context.counts), np.eye(vectors.shape[1], dtype=np.float32))
+            for weight in POPULARITY_WEIGHTS
+        ],
     }
 
 

@@ -60,9 +60,6 @@ class Split:
         encoder = discover(user_specs, data.users.filter(pa.array(training)))
         known = data.where(training[data.history.rows]).dataset(items, encoder.encode(data.users))
         everyone = replace(known.users, history=data.history)
-
-        def episodes(mask: np.ndarray, limit: int) -> Episodes:
-            return Episodes.earliest(everyone.take(np.flatnonzero(mask & (data.history.lengths > 0))[:limit]))
-
-        held_out = episodes(validation, MAX_VALIDATION_USERS), episodes(test, MAX_TEST_USERS)
+        limits = (validation, MAX_VALIDATION_USERS), (test, MAX_TEST_USERS)
+        held_out = (Episodes.of(everyone.take(np.flatnonzero(mask)), limit=limit) for mask, limit in limits)
         return cls(known.items, known.users.take(np.flatnonzero(training)), *held_out)

@@ -1,6 +1,6 @@
 """Each user as a small learning task, and the episodes that warm users are cut into."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,8 +11,6 @@ from stereostore.meta.context import Context
 from stereostore.meta.pairs import MAX_SUPPORT, Block
 
 SHOTS = (0, 1, 5, 10, 20)
-TRAINING_SHOTS = (0, 1, 3, 5, 10, 20)
-MAX_CUTS = 3
 BLOCK_PAIRS = 32_000
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
@@ -29,7 +27,7 @@ class Tasks:
     """(users, candidates), padded with -1."""
 
     def take(self, rows: np.ndarray | slice) -> "Tasks":
-        return Tasks(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Tasks(*(array[rows] for array in vars(self).values()))
 
 
 def make_tasks(context: Context, users: Users, candidates: int) -> Tasks:
@@ -61,32 +59,12 @@ class Episodes:
     truth: sp.csr_array
 
     @classmethod
-    def cut(cls, users: Users, rows: np.ndarray, shots: np.ndarray, starts: np.ndarray | None = None) -> "Episodes":
-        """Each support runs from its start, by default the earliest item, and wraps round."""
-        users = users.take(rows)
-        history = users.history
-        positions = history.positions
-        if starts is not None:
-            positions = (positions - starts[history.rows]) % history.lengths[history.rows]
-        known = positions < shots[history.rows]
-        return cls(replace(users, history=history.where(known)), history.where(~known).matrix())
-
-    @classmethod
-    def earliest(cls, users: Users) -> "Episodes":
-        """At each of SHOTS, every user who has more."""
-        sizes, rows = np.nonzero(users.history.lengths > np.array(SHOTS)[:, None])
-        return cls.cut(users, rows, np.array(SHOTS)[sizes])
-
-    @classmethod
-    def sample(cls, users: Users, n: int, seed: int) -> "Episodes":
-        """Up to n, spread over the support sizes. Where users are few, each is cut again at other places."""
-        rng, lengths, parts = np.random.default_rng(seed), users.history.lengths, []
-        for size in TRAINING_SHOTS:
-            eligible = rng.permutation(np.flatnonzero(lengths > size))
-            rows = np.tile(eligible, MAX_CUTS if size else 1)[: n // len(TRAINING_SHOTS)]
-            starts = rng.integers(lengths[rows]) * (np.arange(len(rows)) >= len(eligible))
-            parts.append([rows, np.full(len(rows), size), starts])
-        return cls.cut(users, *np.hstack(parts))
+    def of(cls, users: Users, sizes: tuple[int, ...] = SHOTS, limit: int | None = None) -> "Episodes":
+        """At each support size, the earliest items of the first `limit` users who have more."""
+        groups = [np.flatnonzero(users.history.lengths > size)[:limit] for size in sizes]
+        cast = users.take(np.concatenate(groups))
+        known = cast.history.positions < np.repeat(sizes, [len(group) for group in groups])[cast.history.rows]
+        return cls(replace(cast, history=cast.history.where(known)), cast.history.where(~known).matrix())
 
     def __len__(self) -> int:
         return len(self.users)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from stereostore.config.model import Model
-from stereostore.data import Users
+from stereostore.data import Users, draw
 from stereostore.meta.context import Context, fold_in
 from stereostore.meta.social import Friends
 from stereostore.meta.tasks import Episodes, make_tasks
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 LABEL = "the meta-learners, adapted to the user's first items"
 MIN_USERS = 100
-VALIDATION_SHARE, VALIDATION_USERS, VALIDATION_SALT = 0.1, 1000, 9001
+VALIDATION_USERS, VALIDATION_SALT = 1000, 9001
 SEED = 0
 ARRAYS = [field.name for field in fields(Context) if field.name not in ("view", "population")]
 
@@ -32,16 +32,16 @@ def fit(data: Training) -> Tables | None:
     config, view = data.settings.meta, data.settings.features
     if config is None or data.new or np.count_nonzero(data.users.history.lengths) < MIN_USERS:
         return None
-    from stereostore.meta.course import course, fit_context, set_aside
+    from stereostore.meta.course import Course, fit_context
     from stereostore.meta.training import learners, train
 
     users = replace(data.users, circle=None) if "friends" in data.settings.without else data.users
-    rest, judges = set_aside(users, VALIDATION_SHARE, VALIDATION_USERS, VALIDATION_SALT)
+    active = np.flatnonzero(users.history.lengths)
+    judges = active[np.argsort(draw(users.keys[active], VALIDATION_SALT))][: min(len(active) // 10, VALIDATION_USERS)]
     log.info("Training LightGCN")
-    partial_context, episodes = course(data.items, rest, view, config, SEED)
-    lessons, checks = (
-        part.lessons(partial_context, config.candidates) for part in (episodes, Episodes.earliest(judges))
-    )
+    course = Course.of(data.items, users.take(np.setdiff1d(active, judges)), view, config, SEED)
+    lessons = course.lessons(config.candidates)
+    checks = Episodes.of(users.take(judges)).lessons(course.folds[0][0], config.candidates)
     context = fit_context(data.items, users, view, config, SEED)
     tables = {name: getattr(context, name) for name in ARRAYS} | {"population": np.array([context.population])}
     for name, learner in learners(config).items():
