@@ -23,3 +23,18 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained(spark, tmp_path_factory):
+    """A shop with friends and every kind of shop rule, after its first night. Tests leave it as it is."""
+    from shop import Shop
+
+    shop = Shop(tmp_path_factory.mktemp("trained") / "la boutique [é]", spark, items=300, users=500, interactions=5000)
+    shop.befriend(800)
+    items, settings = shop.source("items"), shop.settings()
+    shop.replace("items", items.assign(stocked=items.index % 7 > 0, product=items.index // 2).iloc[3:])
+    rules = {"available": "stocked", "variant_of": "product"}
+    shop.configure(items=settings["items"] | rules, model={"liked_from": 2})
+    shop.first = shop.run(date="2025-01-01")
+    return shop

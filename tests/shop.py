@@ -11,7 +11,14 @@ import stereostore
 from stereostore.pipeline.starting import write_shop
 from stereostore.store.release import KEYS
 
-PUBLIC = ("item_coordinates", "user_coordinates", "stereotypes", "recommendations", "new_item_recommendations", "item_audiences")
+PUBLIC = (
+    "item_coordinates",
+    "user_coordinates",
+    "stereotypes",
+    "recommendations",
+    "new_item_recommendations",
+    "item_audiences",
+)
 STAMPS = ["release_id", "valid_from"]
 
 
@@ -43,7 +50,9 @@ class Shop:
 
     def __getattr__(self, command):
         """Any command of the package, on this shop."""
-        return lambda *arguments, **options: getattr(stereostore, command)(self.config, *arguments, spark=self.spark, **options)
+        return lambda *arguments, **options: getattr(stereostore, command)(
+            self.config, *arguments, spark=self.spark, **options
+        )
 
     def table(self, name, **options):
         """As `export` gives it."""

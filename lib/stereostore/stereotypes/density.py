@@ -51,7 +51,8 @@ def persistence(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def modes(density: Density, population: int) -> tuple[np.ndarray, np.ndarray]:
     """The peaks that are neither ripples nor sampling noise, from left to right, and their persistence."""
-    peaks, lives = persistence(density.heights)
+    tilt = np.linspace(1, 1 + 1e-9, GRID)  # of two equal peaks, neither would ever join the other
+    peaks, lives = persistence(density.heights * tilt)
     heights = density.heights[peaks]
     error = np.sqrt(heights / (2 * np.sqrt(np.pi) * population * density.bandwidth))
     real = np.flatnonzero((lives >= MIN_RELIEF * heights) & (lives >= NOISE * error))

@@ -59,7 +59,8 @@ class Store:
     def releases(self) -> dict[str, Release]:
         """Every run by its id, the earliest first."""
         rows = self.tables.records("releases").to_pylist()
-        found = [Release.model_validate_json(row["record"]) for row in rows] + [self.release] * bool(self.live.release)
+        found = [Release.model_validate_json(row["record"]) for row in rows]
+        found += [self.live.release] if self.live.release else []
         found.sort(key=lambda release: (release.release_id.partition("-")[0], release.date))
         return {release.release_id: release for release in found}
 

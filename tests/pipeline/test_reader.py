@@ -1,0 +1,80 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stereostore import InputError, Reader, SetupError
+
+
+@pytest.fixture(scope="module")
+def reader(trained):
+    return Reader(trained.store)
+
+
+@pytest.mark.parametrize(("table", "new"), [("recommendations", False), ("new_item_recommendations", True)])
+def test_lists_on_demand_equal_the_batchs(trained, reader, table, new):
+    for user, published in list(trained.table(table).groupby("user_id"))[:15]:
+        found = reader.recommend_for(user, new=new)
+        pd.testing.assert_frame_equal(found, published[found.columns].reset_index(drop=True), check_exact=True)
+
+
+def test_an_unknown_user_gets_the_list_of_a_known_one_with_the_same_facts(trained, reader):
+    log, friends = trained.source("interactions").sort_values("timestamp"), trained.source("friends")
+    users, published = trained.source("users"), trained.table("recommendations").set_index("user_id")
+    alone = users[~users.user_id.isin([*friends.user_id, *friends.friend_id])]
+    assert len(alone) > 5
+    for user in alone.to_dict("records"):
+        own = log[log.user_id == user["user_id"]]
+        found = reader.recommend(user, [*own.item_id, "never heard of"], ratings=[*own.rating, 5])
+        assert found.item_id.tolist() == published.item_id[user["user_id"]].tolist()
+
+
+@pytest.mark.parametrize("entity", ["item", "user"])
+def test_encoding_on_demand_equals_the_stored_coordinates(trained, reader, entity):
+    rows = trained.source(f"{entity}s").sample(40, random_state=0)
+    stored = reader.coordinates(entity, rows[f"{entity}_id"], "both")
+    assert stored.ids == rows[f"{entity}_id"].tolist()
+    for given in rows, rows.to_dict("records"):
+        encoded = reader.encode(entity, given, "both")
+        assert (encoded.values != stored.values).nnz == 0
+        assert encoded.columns == stored.columns
+
+
+def test_a_bundle_serves_alone_and_holds_no_user(trained, reader, tmp_path):
+    bundle = shutil.copytree(trained.store / "bundles" / reader.release_id, tmp_path / "bundle")
+    alone, visitor = Reader(bundle), ({"age": 30, "club": "camping"}, ["item-9"])
+    pd.testing.assert_frame_equal(alone.recommend(*visitor), reader.recommend(*visitor))
+    assert alone.coordinates("item", ["item-9"]).to_frame().equals(reader.coordinates("item", ["item-9"]).to_frame())
+    assert not [path for path in bundle.rglob("*.*") if b"user-" in path.read_bytes()]
+    with pytest.raises(SetupError, match="Open the store itself"):
+        alone.recommend_for("user-1")
+
+
+def test_explain_gives_the_labels_behind_a_stereotype_and_the_signals_behind_a_list(trained):
+    item = trained.source("items").dropna().query("activities.str.len() > 0").iloc[0]
+    text = "\n".join(trained.explain(item.item_id))
+    assert f"because it has {item.brand}" in text
+    assert "its price lies in" in text
+    first = trained.table("recommendations").iloc[0]
+    lines = trained.explain(first.item_id, first.user_id)
+    assert "is number 1 of this user's recommendations" in lines[0]
+    assert np.isfinite(float(lines[-1].split()[0]))
+
+
+def test_unknown_ids_are_named(reader):
+    with pytest.raises(InputError, match="lacks 1 of these items, such as nothing"):
+        reader.coordinates("item", ["item-9", "nothing"])
+    with pytest.raises(InputError, match="no user nobody"):
+        reader.recommend_for("nobody")
+
+
+def test_the_reader_and_export_load_neither_spark_nor_mlflow_nor_torch(trained, tmp_path):
+    script = f"""
+import sys, stereostore
+assert len(stereostore.Reader({str(trained.config)!r}).recommend()) == 10
+assert stereostore.export({str(trained.config)!r}, "stereotypes", {str(tmp_path / "out.parquet")!r})
+assert not {{"pyspark", "mlflow", "torch"}} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,174 @@
+"""Real processes: kills, a race, a full disk, and the other ways to run Spark."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pyspark
+import pytest
+from shop import PUBLIC, STAMPS, Shop, assert_same, files_holding
+
+from stereostore import Reader
+from stereostore.spark.local import delta_jars
+from stereostore.store.folder import Folder
+
+pytestmark = pytest.mark.slow
+HERE = Path(__file__).parent
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("SPARK_", "PYSPARK_"))}
+SERVER = """
+import sys
+from stereostore.spark.session import session
+session({"spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+         "spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": sys.argv[1]})
+print("ready", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture(scope="module")
+def connect():
+    """The environment of a client of a Spark Connect server, which spares each process a JVM of its own."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", SERVER, str(port)], env=ENVIRONMENT, text=True, **pipes) as server:
+        assert server.stdout.readline() == "ready\n"
+        yield ENVIRONMENT | {"SPARK_REMOTE": f"sc://127.0.0.1:{port}"}
+
+
+@pytest.fixture(scope="module")
+def reference(spark, tmp_path_factory):
+    """A shop after one night, whose inputs have since changed; and its tables before and after the second night."""
+    shop = Shop(tmp_path_factory.mktemp("reference"), spark)
+    shop.befriend()
+    fresh = shutil.copytree(shop.folder, tmp_path_factory.mktemp("fresh") / "shop")
+    shop.run()
+    shop.before = shop.tables()
+    edit(shop)
+    shop.fresh, shop.waiting = fresh, shutil.copytree(shop.folder, tmp_path_factory.mktemp("waiting") / "shop")
+    shop.run()
+    shop.after = shop.tables()
+    return shop
+
+
+def edit(shop):
+    shop.replace("items", shop.source("items").replace({"brand": {"brand-1": "brand-2"}}).iloc[1:])
+
+
+def copied(folder, tmp_path, spark=None):
+    shop = Shop(tmp_path, spark)
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    return shop
+
+
+def start(*arguments, env=ENVIRONMENT):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=env, text=True, **pipes)
+
+
+def finish(process, code=0):
+    out, errors = process.communicate()
+    assert process.returncode == code, errors
+    return out
+
+
+def test_spark_connect_gives_the_same_tables(reference, connect, tmp_path):
+    shop = copied(reference.fresh, tmp_path)
+    finish(start("-m", "stereostore", "run", shop.config, env=connect))
+    assert_same(reference.before, shop.tables(), STAMPS)
+
+
+def test_a_night_killed_at_each_write_leaves_one_whole_release_and_a_rerun_succeeds(reference, connect, tmp_path):
+    shop, write = copied(reference.waiting, tmp_path), 0
+    first = Reader(shop.store).release_id
+    while Reader(shop.store).release_id == first:  # each run also starts from what the last one left behind
+        assert_same(reference.before, shop.tables())
+        assert_same(reference.before, {name: shop.delta(name) for name in PUBLIC})
+        write += 1
+        finish(start(HERE / "victim.py", write, "run", shop.config, env=connect), -9)
+    assert write > 10
+    while True:  # the release is live; the writes that are left bring the rest up to it
+        assert_same(reference.after, shop.tables(), STAMPS)
+        process = start(HERE / "victim.py", 2, "run", shop.config, env=connect)
+        process.communicate()
+        if len(shop.releases()) > 2:
+            break
+        assert process.returncode == -9
+    finish(start("-m", "stereostore", "run", shop.config, env=connect))
+    assert_same(reference.after, {name: shop.delta(name) for name in PUBLIC}, STAMPS)
+    assert len(Reader(shop.store).recommend()) == 10
+
+
+def test_of_two_runs_at_once_one_wins_and_the_other_says_so(reference, connect, tmp_path):
+    shop = copied(reference.waiting, tmp_path)
+    racers = [start("-m", "stereostore", "run", shop.config, env=connect) for _ in range(2)]
+    (won, _), (lost, message) = sorted((racer.wait(), racer.communicate()[1]) for racer in racers)
+    assert (won, lost) == (0, 5)
+    assert "Another command" in message
+    assert_same(reference.after, {name: shop.delta(name) for name in PUBLIC}, STAMPS)
+
+
+def test_a_full_disk_leaves_the_last_release_live(reference, spark, tmp_path, monkeypatch):
+    shop, stage = copied(reference.waiting, tmp_path, spark), Folder.stage
+
+    def onto_a_full_disk(folder, table, parts):
+        if table == "recommendations" and parts[0].startswith("000002"):
+            Path("/dev/full").write_bytes(b"rows")
+        stage(folder, table, parts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "stage", onto_a_full_disk)
+        with pytest.raises(OSError, match="No space left"):
+            shop.run()
+    assert_same(reference.before, {name: shop.delta(name) for name in PUBLIC})
+    assert not list(shop.store.rglob("*000002-*"))
+    shop.run()
+    assert_same(reference.after, shop.tables(), STAMPS)
+    assert shop.releases().outcome.tolist() == ["published", "failed", "published"]
+
+
+def test_spark_submit_on_a_local_cluster_gives_the_same_tables_and_exit_codes(reference, tmp_path):
+    shop = copied(reference.fresh, tmp_path)
+    quick = "-XX:TieredStopAtLevel=1"
+    settings = ["spark.sql.shuffle.partitions=3", "spark.ui.enabled=false", f"spark.executor.extraJavaOptions={quick}"]
+    submit = [
+        Path(sys.executable).with_name("spark-submit"),
+        "--master",
+        "local-cluster[2,1,1024]",
+        f"--driver-java-options={quick}",
+    ]
+    submit += ["--jars", ",".join(delta_jars()), *(part for setting in settings for part in ("--conf", setting))]
+    home = shutil.copytree(pyspark.__path__[0], tmp_path / "spark", copy_function=os.symlink)  # workers log there
+    env = ENVIRONMENT | {
+        "PYSPARK_PYTHON": sys.executable,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_HOME": str(home),
+        "SPARK_SCALA_VERSION": "2.13",
+    }
+    for launcher, config, code in ("nightly.py", shop.config, 0), ("refit.py", tmp_path / "absent.yml", 2):
+        done = subprocess.run(
+            [*submit, HERE.parents[1] / "jobs" / launcher, config], env=env, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == code, done.stdout[-3000:] + done.stderr[-3000:]
+    assert_same(reference.before, shop.tables(), STAMPS)
+
+
+def test_a_catalog_gives_the_same_tables_as_views_and_rolls_back_and_forgets(reference, spark, tmp_path):
+    shop = copied(reference.fresh, tmp_path, spark)
+    shop.configure(store="spark_catalog.shop")
+    first = shop.run()
+    edit(shop)
+    shop.run()
+    assert_same(reference.after, shop.tables(), STAMPS)
+    shop.rollback()
+    view = spark.table("shop.recommendations").orderBy("user_id", "rank").toPandas()
+    assert_same({"recommendations": view}, reference.before, STAMPS)
+    assert Reader(shop.config).release_id == first.release_id
+    warehouse = spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:")
+    assert files_holding(Path(warehouse, "shop.db"), "user-79")
+    assert shop.forget(["user-79"]) == 1
+    assert files_holding(Path(warehouse, "shop.db"), "user-79") == []

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stereostore.data import History
+from stereostore.solvers.base import Pairs, standard_scores
+from stereostore.solvers.boosted import Boosted
+from stereostore.solvers.linear import Linear
+from stereostore.solvers.top import top_n
+
+
+def dense_solve(users, items, rows, columns, targets, weights, penalty):
+    users, items = (np.column_stack([np.ones(len(side)), side]) for side in (users, items))
+    joined = np.einsum("pu,pi->pui", users[rows], items[columns]).reshape(len(rows), -1)
+    gram = joined.T @ (weights[:, None] * joined) + penalty * np.eye(joined.shape[1])
+    return users @ np.linalg.solve(gram, joined.T @ (weights * targets)).reshape(users.shape[1], -1) @ items.T
+
+
+@given(st.integers(0, 10**6), st.integers(0, 7), st.integers(0, 7), st.sampled_from([5, 200]), st.booleans())
+def test_least_squares_equals_a_dense_solve(seed, user_width, item_width, size, rated):
+    random = np.random.default_rng(seed)
+    users, items = (random.integers(3, size=shape) / 2 for shape in [(25, user_width), (20, item_width)])
+    rows, columns = np.divmod(random.choice(500, size, replace=False), 20)
+    targets, weights = random.normal(size=size), random.uniform(0.5, 2, size)
+    if rated:
+        expected = dense_solve(users, items, rows, columns, targets, weights, 2)
+    else:
+        observed = sp.csr_array((weights, (rows, columns)), shape=(25, 20)).toarray().ravel()
+        expected = dense_solve(users, items, *np.divmod(np.arange(500), 20), observed, np.ones(500), 2)
+    features, pairs = (
+        (sp.csr_array(users), sp.csr_array(items)),
+        Pairs(rows, columns, targets if rated else None, weights),
+    )
+    model = Linear(penalty=2, tolerance=1e-10, iterations=500).fit(*features, pairs)
+    np.testing.assert_allclose(model.scores(*features), expected, atol=1e-6)
+    np.testing.assert_allclose(model.predict(*features, pairs), expected[rows, columns], atol=1e-6)
+
+
+@given(st.integers(0, 10**6), st.integers(0, 900), st.integers(0, 12), st.sampled_from([1, 3, 10**6]))
+def test_top_n_equals_a_full_sort(seed, width, n, levels):
+    scores = np.random.default_rng(seed).integers(levels, size=(7, width)).astype(np.float32)
+    scores[0, ::2] = -np.inf
+    assert top_n(scores, n).tolist() == np.argsort(-scores, kind="stable")[:, :n].tolist()
+
+
+def test_xgboost_gives_one_score_to_a_row_however_it_is_stored():
+    random = np.random.default_rng(0)
+    users, item = random.integers(3, size=(300, 3)).astype(np.float32), sp.csr_array((1, 0))
+    pairs = Pairs(np.arange(300), np.zeros(300, int), (users[:, 1] == 0) + users[:, 2])
+    model = Boosted(trees=30).fit(sp.csr_array(users), item, pairs)
+    plain, stored_zero = sp.csr_array([[1.0, 0, 2]]), sp.csr_array(([1.0, 0, 2], [0, 1, 2], [0, 3]))
+    assert model.scores(plain, item) == model.scores(stored_zero, item) == pytest.approx(3, abs=0.1)
+
+
+def test_standard_scores_keep_a_user_whose_ratings_are_all_equal():
+    ratings = np.array([4, 4, 1, 5, np.nan])
+    history = History(np.array([0, 2, 5]), np.arange(5), ratings, np.ones(5), np.zeros(5), 5)
+    np.testing.assert_array_equal(standard_scores(history), [0, 0, -1, 1, np.nan])

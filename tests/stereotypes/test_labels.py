@@ -1,0 +1,110 @@
+import numpy as np
+import public
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stereostore import synthetic
+from stereostore.config.features import CategorySpec, LabelsSpec
+from stereostore.stereotypes import discover, grouping
+
+
+def fitted(rows, **options):
+    return discover({"tags": LabelsSpec(**options)}, table(rows))
+
+
+def table(rows):
+    return pa.table({"tags": pa.array(rows, pa.list_(pa.string()))})
+
+
+def groups(encoder):
+    return {frozenset(labels) for labels in encoder.describe()["labels"].to_pylist()}
+
+
+def random_flags(seed):
+    random = np.random.default_rng(seed)
+    flags = random.random((60, random.integers(2, 14))) < 0.4
+    flags[:2] = [[True], [False]]
+    return flags
+
+
+@given(st.integers(0, 10**6), st.integers(1, 59))
+def test_correlations_of_two_partitions_equal_numpy(seed, split):
+    flags = random_flags(seed)
+    first, second = (grouping.Cooccurrence.of(sp.csr_array(part.astype(np.int32))) for part in np.split(flags, [split]))
+    np.testing.assert_allclose((first + second).correlation(), np.corrcoef(flags.T), atol=1e-12)
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_the_cut_is_the_last_local_minimum_of_the_iteration_ratio(seed, absolute):
+    flags = random_flags(seed)
+    tree = grouping.ward(np.corrcoef(flags.T), absolute)
+    ratios = []
+    for merges in range(1, len(tree) + 1):
+        sizes = [len(group) for group in grouping.groups(tree, merges, flags.shape[1]) if len(group) > 1]
+        ratios.append(np.mean(sizes) / len(sizes))
+    minima = [step + 1 for step in range(1, len(ratios) - 1) if ratios[step - 1] > ratios[step] < ratios[step + 1]]
+    assert grouping.cut(tree) == max(minima, default=0)
+
+
+def test_planted_groups_are_recovered():
+    items = synthetic.catalogue(items=3000, users=1, interactions=1)["items"]
+    assert groups(discover({"activities": LabelsSpec()}, items)) >= set(map(frozenset, synthetic.THEMES))
+
+
+def test_movielens_genres_give_the_papers_eight_groups(public_data):
+    items = public.snapshot(public_data, "movielens-1m")[0].items
+    expected = (
+        "Action Adventure Crime Romance / Animation Family Fantasy Short / Biography History / Comedy Mystery Thriller"
+        " / Documentary Music / Drama Horror Sci-Fi / Film-Noir Musical / Sport War Western"
+    )
+    encoder = discover({"genres": LabelsSpec(penalty="absolute", min_count=5)}, items)
+    assert groups(encoder) == {frozenset(group.split()) for group in expected.split("/")}
+
+
+def test_a_feature_with_no_groups_says_so():
+    encoder = fitted([["a"], ["b"], ["c"]] * 5, penalty="absolute")
+    assert groups(encoder) == {frozenset("a"), frozenset("b"), frozenset("c")}
+    assert "no groups" in " ".join(encoder.notes)
+
+
+def test_a_label_on_every_row_is_set_aside_and_named():
+    encoder = fitted([["all", "a"], ["all", "b"], ["all", "a", "b"], ["all"]] * 3)
+    assert "'all' is on every row" in " ".join(encoder.notes)
+    assert np.isfinite(encoder.evidence["tags"].correlation).all()
+    assert "all" not in set().union(*groups(encoder))
+
+
+def test_many_labels_are_capped_before_the_square_and_reported():
+    encoder = fitted([[f"{row % 20_000}"] for row in range(40_000)] + [["once"]], max_labels=50)
+    assert encoder.evidence["tags"].correlation.shape == (50, 50)
+    assert "19,950" in " ".join(encoder.notes)
+    assert "'once'" in " ".join(encoder.notes)
+
+
+def test_a_row_with_thousands_of_labels_is_encoded_but_kept_from_the_pairs():
+    rows = [[f"{label}" for label in range(2000)], *([f"{row % 600}"] for row in range(1200)), ["other"]]
+    encoder = fitted(rows)
+    assert "left out of the correlations" in " ".join(encoder.notes)
+    assert encoder.encode(table(rows[:1])).raw.nnz == 600
+
+
+def test_new_labels_and_absent_metadata_keep_their_rows_and_are_flagged():
+    (block,) = fitted([["a"], ["b"], ["a", "b"], []] * 3).blocks(table([["a", "new"], None, [], ["b", "b"]]))
+    assert block.unknown.tolist() == [True, False, False, False]
+    assert block.missing.tolist() == [False, True, True, False]
+    assert block.raw.rows.tolist() == [0, 3]
+
+
+@pytest.mark.parametrize("rows", [[], [None], [["a"]], [["a"], ["a"], []]])
+def test_next_to_no_labels(rows):
+    assert fitted(rows).encode(table([["a"], None])).stereotypes.shape[0] == 2
+
+
+def test_rare_and_new_categories_share_the_pool():
+    encoder = discover({"kind": CategorySpec(min_share=0.1)}, pa.table({"kind": ["a"] * 20 + ["b"] * 9 + ["c", "d"]}))
+    assert encoder.describe()["labels"].to_pylist() == [["a"], ["b"], ["c", "d"]]
+    found = encoder.encode(pa.table({"kind": ["b", "d", "new", None]})).stereotypes
+    assert found.toarray().tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 0, 0]]
