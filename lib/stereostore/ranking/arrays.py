@@ -10,6 +10,7 @@ Matrix = np.ndarray | sp.csr_array
 
 CELLS = 2**23
 """The size of a temporary array."""
+CACHE_CELLS = 2**19
 _COLUMN_BITS, _SCORE_BITS = 28, 22
 MAX_ROWS = 2 ** (64 - _COLUMN_BITS - _SCORE_BITS)
 
@@ -101,7 +102,9 @@ def lookup(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
         return np.take_along_axis(matrix, columns, axis=1)
     size, width = matrix.shape
     if size * width < 4 * matrix.nnz * columns.shape[1]:  # SciPy scans an unsorted row for every value
-        return np.vstack([lookup(matrix[rows].toarray(), columns[rows]) for rows in chunks(np.full(size, width))])
+        return np.vstack(
+            [lookup(matrix[rows].toarray(), columns[rows]) for rows in chunks(np.full(size, width), CACHE_CELLS)]
+        )
     rows = np.repeat(np.arange(size, dtype=np.int32), columns.shape[1])
     return matrix[rows, columns.ravel()].reshape(columns.shape)
 
@@ -109,7 +112,7 @@ def lookup(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
 def pair_dots(left: Matrix, right: sp.csr_array, columns: np.ndarray) -> np.ndarray:
     """`lookup(left @ right.T, columns)`, computed for those pairs alone."""
     width, parts = left.shape[1], []
-    for rows in chunks(np.full(len(columns), width), CELLS / 8):
+    for rows in chunks(np.full(len(columns), width), CACHE_CELLS):
         dense = left[rows] if isinstance(left, np.ndarray) else left[rows].toarray()
         picked = right[columns[rows].ravel()]
         shift = np.repeat(np.arange(len(dense), dtype=np.int32) * width, np.diff(picked.indptr[:: columns.shape[1]]))

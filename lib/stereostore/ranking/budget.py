@@ -8,7 +8,7 @@ import numpy as np
 from stereostore.config.model import Model
 from stereostore.data import Dataset
 
-FEWEST_CANDIDATES, MOST_CANDIDATES = 24, 160
+FEWEST_CANDIDATES, MOST_CANDIDATES = 24, 120
 MAX_EXACT_ITEMS = 100_000
 CELLS_PER_ROW = 20
 """Scoring this many cells of a dense product costs less than ranking one row."""

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from stereostore.config.model import Model
 from stereostore.data import Dataset, Users, draw, hash_ids
-from stereostore.ranking.arrays import compact, lookup, normalised, scaled
+from stereostore.ranking.arrays import compact, lookup, normalised
 from stereostore.ranking.budget import Budget
 from stereostore.ranking.retrieval import Candidates, Retriever
 from stereostore.ranking.rules import is_new, liked
@@ -22,11 +22,7 @@ FOLD_SEED, CUT_SEED, SAMPLE_SEED = 7001, 7002, 7003
 
 
 def weighted_content(data: Dataset, settings: Model) -> sp.csr_array:
-    features = compact(data.items.features.view(settings.features))
-    holders = np.bincount(features.indices, minlength=features.shape[1])
-    content = normalised(scaled(features, columns=np.log((len(data.items) + 1) / (holders + 1))), 2)
-    content.eliminate_zeros()
-    return content
+    return normalised(compact(data.items.features.view(settings.features)), 2)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Ranker:
         import xgboost
 
         parameters = {"max_depth": budget.depth, "eta": min(0.3, 12 / budget.trees), "max_bin": 64, "seed": 0}
-        parameters |= {"colsample_bynode": 0.5, "min_child_weight": 10, "lambda": 10}
+        parameters |= {"colsample_bytree": 0.5, "min_child_weight": 10, "lambda": 10}
         data = xgboost.QuantileDMatrix(examples.values, examples.labels, max_bin=64)
         booster = xgboost.train(parameters | {"objective": "binary:logistic"}, data, budget.trees)
         return cls(examples.names, np.frombuffer(booster.save_raw("ubj"), np.uint8))

@@ -15,6 +15,8 @@ from stereostore.ranking.validation import Trial
 
 MIN_USERS = 100
 """With fewer users who have interactions, or fewer episodes with a hit, the blend serves in place of a ranker."""
+MISSES = 0.25
+"""The share of the candidates that are not hits on which a ranker trains."""
 
 Staging = Callable[[int, int], Episodes | None]
 
@@ -53,6 +55,7 @@ def train(
 def examples(staging: Staging, budget: Budget) -> Examples | None:
     """The candidates of the training folds' episodes. An episode with no hit says nothing about order."""
     names: list[str] = []
+    random = np.random.default_rng(0)
     parts, left = [], budget.episodes
     for fold in range(1, FOLDS):
         episodes = staging(fold, left) if left > budget.episodes // 10 else None
@@ -62,7 +65,7 @@ def examples(staging: Staging, budget: Budget) -> Examples | None:
         for _, candidates, hits in episodes.play(budget.candidates):
             names = names or list(candidates.values)
             useful = hits.any(axis=1)
-            keep = candidates.valid & useful[:, None]
+            keep = candidates.valid & useful[:, None] & (hits | (random.random(hits.shape) < MISSES))
             parts.append((candidates.matrix(names)[keep], hits[keep], keep.sum(axis=1)[useful]))
     if sum(len(sizes) for *_, sizes in parts) < MIN_USERS:
         return None

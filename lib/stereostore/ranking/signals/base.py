@@ -30,7 +30,7 @@ def strengths(history: History) -> np.ndarray:
 class Context:
     items: Items
     content: sp.csr_array
-    """(items, columns): the features that the lists may use, weighted by rarity, in rows of length one."""
+    """(items, columns): the features that the lists may use, in rows of length one."""
     users: Users
     """Their histories hold only what they liked, and only the latest `budget.history` of that."""
     pool: np.ndarray
@@ -56,6 +56,9 @@ class Training(Context):
     @cached_property
     def in_pool(self) -> np.ndarray:
         return np.bincount(self.pool, minlength=len(self.items)).astype(np.float32)
+
+    def batch(self, rows: np.ndarray) -> "Batch":
+        return Batch(self.items, self.content, self.users.take(rows), self.pool, self.new, self.settings, self.budget)
 
     def head(self, n: int) -> np.ndarray:
         """The positions of the n most popular items that somebody here has had, in rising order."""
@@ -96,7 +99,9 @@ class Batch(Context):
     @cached_property
     def friends_profile(self) -> sp.csr_array:
         """Like `profile`, with a friend's weight growing as the root of their number of items."""
-        return normalised(self.from_friends(np.diff(self.circle.items.indptr)[self.circle.links.indices].clip(1) ** -0.5))
+        return normalised(
+            self.from_friends(np.diff(self.circle.items.indptr)[self.circle.links.indices].clip(1) ** -0.5)
+        )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Similarity in metadata to the user's items."""
+"""Similarity in metadata to the user's items, where a rare label counts for more."""
 
 import numpy as np
 
@@ -9,18 +9,23 @@ LABEL = "resembles the user's items"
 
 
 def fit(data: Training) -> Tables | None:
-    if not data.content.nnz:
+    content = data.content
+    if not content.nnz:
         return None
-    holders = compact(scaled(data.content, data.in_pool * (1.0 + data.counts) ** 0.25).T)
-    return {"holders": best(holders, data.budget.neighbours)}
+    rarity = np.log((len(data.items) + 1) / (np.bincount(content.indices, minlength=content.shape[1]) + 1)) ** 2
+    lengths = np.sqrt(content**2 @ rarity).clip(1e-6)
+    holders = compact(scaled(content, data.in_pool * (1.0 + data.counts) ** 0.25 / lengths).T)
+    tables = {"rarity": rarity.astype(np.float32), "lengths": lengths.astype(np.float32)}
+    return tables | {"holders": best(holders, data.budget.neighbours)}
 
 
 def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
-    taste = normalised(batch.profile @ batch.content, 2)
-    recent = batch.recent @ batch.content
+    content, rarity = batch.content, tables["rarity"]
+    taste, recent = (scaled(profile @ content, columns=rarity) for profile in (batch.profile, batch.recent))
+    rarest = normalised(scaled(taste, columns=rarity), 2)
     return {
         "shared": Scores(best(taste, 30 if batch.budget.exact else 4) @ tables["holders"]),
-        "all": lambda candidates: pair_dots(taste, batch.content, candidates),
-        "recent": lambda candidates: pair_dots(recent, batch.content, candidates),
-        "columns": lambda candidates: batch.content.indptr[candidates + 1] - batch.content.indptr[candidates],
+        "all": lambda items: pair_dots(taste, content, items) / tables["lengths"][items],
+        "recent": lambda items: pair_dots(recent, content, items) / tables["lengths"][items],
+        "rarest": lambda items: pair_dots(rarest, content, items),
     }

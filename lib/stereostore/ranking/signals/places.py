@@ -19,7 +19,12 @@ def _keys(points: np.ndarray) -> np.ndarray:
 
 
 def _members(cells: np.ndarray, present: np.ndarray, width: int) -> sp.csr_array:
-    return from_rows(np.broadcast_to(present, cells.shape).flatten(), cells.ravel(), np.arange(len(cells) + 1) * cells.shape[1], width)
+    return from_rows(
+        np.broadcast_to(present, cells.shape).flatten(),
+        cells.ravel(),
+        np.arange(len(cells) + 1) * cells.shape[1],
+        width,
+    )
 
 
 def fit(data: Training) -> Tables | None:
@@ -50,7 +55,7 @@ def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
         result[who] = Scores(best(share, 40 if batch.budget.exact else 8) @ tables["favourites"])
         for size, km in enumerate(CELL_KM):
             result[f"{who}_{km:g}"] = lambda items, share=share, size=size: lookup(share, cells[items, size])  # type: ignore[misc]
-    for size in (0, 1, 3):
+    for size in () if batch.new else (0, 1, 3):
         result[f"busy_{CELL_KM[size]:g}"] = lambda items, size=size: tables["visits"][cells[items, size]]  # type: ignore[misc]
 
     history = latest(batch.users.history, ANCHORS)
@@ -64,7 +69,7 @@ def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
             closest = np.full(items.shape, np.nan, np.float32)
             for origin in np.where(origins.any(axis=2, keepdims=True), origins, np.float32(np.nan)):
                 closest = np.fmin(closest, sum((targets[axis] - origin[:, [axis]]) ** 2 for axis in range(3)))
-            return closest
+            return -closest
 
         return distances
 

@@ -30,7 +30,9 @@ def fit(data: Training) -> Tables | None:
     if data.content.nnz:
         wanted = _commonest(data.content, MAX_ITEM_COLUMNS)
         known, items = np.unique(history.items, return_inverse=True)
-        crosses = Linear(penalty=300).fit(users[:, columns], data.content[known][:, wanted], Pairs(pairs.users, items, weights=pairs.weights))
+        crosses = Linear(penalty=300).fit(
+            users[:, columns], data.content[known][:, wanted], Pairs(pairs.users, items, weights=pairs.weights)
+        )
         tables |= {"item_columns": wanted, "crosses": crosses.weights[1:].astype(np.float32)}
     if not data.new:
         visits = scaled(data.matrix[active], history.lengths**-0.5)
@@ -40,7 +42,10 @@ def fit(data: Training) -> Tables | None:
         if data.budget.exact:
             head, dense = data.head(HEAD), sp.hstack([np.full((len(active), 1), 10.0), users[:, columns]], format="csr")
             gram = (dense.T @ dense).toarray() + 300 * np.eye(dense.shape[1])
-            tables |= {"head": head, "weights": np.linalg.solve(gram, (dense.T @ visits[:, head]).toarray()).astype(np.float32)}
+            tables |= {
+                "head": head,
+                "weights": np.linalg.solve(gram, (dense.T @ visits[:, head]).toarray()).astype(np.float32),
+            }
     return tables
 
 
