@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from stereostore.evaluation.splits import Split
@@ -60,7 +61,7 @@ def _boosted(level: int, split: Split) -> Solver:
 
 
 def _neural(level: int, split: Split, smote: bool = False) -> Solver:
-    return Neural(decay=5.0**level * 1e-3 * _caution(split) ** 0.5, smote=smote)
+    return Neural(decay=10.0**level * 1e-4, smote=smote)
 
 
 def _svd(level: int, split: Split, kind: type[SVD] = SVD) -> Solver:
@@ -79,7 +80,7 @@ CONTENDERS = (
     Contender(
         "nnsr",
         "lists",
-        lambda level, split: _neural(level, split, smote=True),
+        partial(_neural, smote=True),
         ("raw", "label_stereotypes", "number_stereotypes", "stereotypes", "paper"),
         needs=("torch", "imblearn"),
     ),
@@ -90,7 +91,5 @@ CONTENDERS = (
     Contender("xgboost", "ratings", _boosted, USUAL, also_lists=True),
     Contender("svd", "ratings", _svd, ("none",), "both"),
     Contender("svd_metadata", "ratings", _svd, ("raw",), "both", also_lists=True),
-    Contender(
-        "svdpp", "ratings", lambda *given: _svd(*given, kind=SVDPlusPlus), ("raw",), "both", NEW_ITEM, also_lists=True
-    ),
+    Contender("svdpp", "ratings", partial(_svd, kind=SVDPlusPlus), ("raw",), "both", NEW_ITEM, also_lists=True),
 )

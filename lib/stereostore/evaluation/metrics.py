@@ -46,7 +46,7 @@ def list_metrics(lists: np.ndarray, truth: sp.csr_array, cutoffs: Iterable[int] 
     relevant = np.maximum(np.asarray((truth > 0).sum(axis=1)), 1)
     ranks = np.arange(1, depth + 1)
     discounts, found = 1 / np.log2(ranks + 1), hits.cumsum(axis=1)
-    metrics = {}
+    metrics: dict[str, np.ndarray] = {}
     for n in cutoffs:
         top, possible = hits[:, :n], np.minimum(relevant, n)
         metrics |= {

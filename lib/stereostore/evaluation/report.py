@@ -84,7 +84,8 @@ def _blocks(blocks: Iterable[str | pd.DataFrame | Figure]) -> Iterable[str]:
 
 
 def _image(figure: Figure) -> str:
-    for text in figure.findobj(Text):
+    ticks = [label for axes in figure.axes for label in axes.get_xticklabels() + axes.get_yticklabels()]
+    for text in [*ticks, *figure.findobj(Text)]:  # ticks have no text until they are asked for
         if text.get_text() and not text.get_text().startswith(r"$\mathdefault"):  # matplotlib's own powers of ten
             text.set_parse_math(False)
     drawing = io.BytesIO()

@@ -21,6 +21,12 @@ RATES = ["accuracy", "precision", "true_positive_rate", "false_positive_rate", "
 PRECISIONS = [f"precision_at_{n}" for n in (10, 20, 30, 100)]
 PAIRED = [("stereotypes", "raw"), ("stereotypes", "raw_cut"), ("both", "raw"), ("paper", "raw")]
 PAIRED += [("label_stereotypes", "raw"), ("number_stereotypes", "raw")]
+RIVALS = [
+    (f"xgboost{kind}", features, f"svd_metadata{kind}", "raw")
+    for kind in ("", "_by_rating")
+    for features in ("stereotypes", "paper")
+]
+"""The comparisons of section 7.2."""
 
 
 def cold_start(measurements: list[Measurement], histograms: Mapping[str, np.ndarray]) -> list[Section]:
@@ -66,11 +72,12 @@ def _grid(results: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 def _paired(measurements: list[Measurement], metric: str) -> list[pd.DataFrame]:
     chosen, rows = [one for one in select(measurements, metric=metric) if not one.model.endswith("pct")], []
-    for model in dict.fromkeys(one.model for one in chosen):
-        for features, other in PAIRED:
-            ours, theirs = (select(chosen, model=model, features=name) for name in (features, other))
-            if ours and theirs and (len(ours) > 1 or ours[0].per_user is not None):
-                rows.append([model, features, other, str(compare(ours, theirs))])
+    models = dict.fromkeys(one.model for one in chosen)
+    for model, features, rival, other in [*((model, a, model, b) for model in models for a, b in PAIRED), *RIVALS]:
+        ours, theirs = select(chosen, model=model, features=features), select(chosen, model=rival, features=other)
+        if ours and theirs and (len(ours) > 1 or ours[0].per_user is not None):
+            against = other if rival == model else f"{rival} on {other}"
+            rows.append([model, features, against, str(compare(ours, theirs))])
     return [pd.DataFrame(rows, columns=["model", "features", "against", f"change in {metric}"])] if rows else []
 
 

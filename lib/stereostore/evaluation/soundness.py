@@ -10,7 +10,7 @@ from stereostore.data import History
 from stereostore.errors import SetupError, require
 from stereostore.evaluation import splits
 from stereostore.evaluation.results import Findings, Section
-from stereostore.evaluation.stability import stability
+from stereostore.evaluation.stability import label_groups, stability
 from stereostore.evaluation.views import Specs, as_in_paper
 from stereostore.snapshot import Snapshot
 from stereostore.stereotypes import Encoder, discover
@@ -77,7 +77,7 @@ def _stability(data: Snapshot, methods: dict[str, Specs], rounds: int, seed: int
     text = (
         "The hard test finds stereotypes on 70% and on 30% of the rows, and scores how well each is matched; "
         "1 is a perfect match. The soft test compares the coordinates of the 30% under the stereotypes of the 70% "
-        "with their coordinates under those of all the rows."
+        "with their coordinates under those of all the rows. Pools of rare labels are not tested."
     )
     return Section("Are the stereotypes stable?", [text, means.astype({"stereotypes": int})])
 
@@ -105,10 +105,12 @@ def _k_modes(name: str, labels: list[str], flags: sp.csr_array, encoders: dict[s
     sample, labels = flags[:MODE_ROWS, :MODE_LABELS].toarray().astype(int), labels[:MODE_LABELS]
     found = {}
     for method, encoder in encoders.items():
-        groups = [one.labels or [] for one in encoder.features[name].stereotypes]
+        groups = label_groups(encoder.features[name])
         found[f"stereotypes ({method})"] = [[label for label in labels if label in group] for group in map(set, groups)]
     for start in ("Huang", "Cao"):
-        centres = k_modes(MODES, init=start, n_init=1, random_state=seed).fit(sample).cluster_centroids_
+        centres = (
+            k_modes(min(MODES, len(sample)), init=start, n_init=1, random_state=seed).fit(sample).cluster_centroids_
+        )
         found[f"k-modes ({start})"] = [[labels[at] for at in np.flatnonzero(centre)] for centre in centres]
     rows = [
         [method, len(set().union(*groups)), " / ".join(" + ".join(group) for group in groups if group)]

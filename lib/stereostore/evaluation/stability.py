@@ -85,14 +85,22 @@ def _intervals(feature: Feature, values: np.ndarray) -> np.ndarray:
     return feature.encode(pa.array(values)).stereotypes.indices
 
 
+def label_groups(feature: Feature) -> list[list[str]]:
+    """Pools of rare labels are left out: they save columns, and claim no likeness."""
+    groups = [one.labels or [] for one in feature.stereotypes]
+    return groups[: len(groups) - getattr(feature, "pools", 0)]
+
+
 def _labels(feature: Feature) -> list[str]:
-    return sorted({label for one in feature.stereotypes for label in one.labels or []})
+    return sorted({label for group in label_groups(feature) for label in group})
 
 
 def _members(feature: Feature, labels: pd.Index) -> sp.csr_array:
     """(stereotypes, labels) flags."""
-    groups = [one.labels or [] for one in feature.stereotypes]
+    groups = label_groups(feature)
     rows = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     columns = labels.get_indexer([label for group in groups for label in group])
     known = columns >= 0
-    return sp.csr_array((np.ones(known.sum()), (rows[known], columns[known])), shape=(len(groups), len(labels)))
+    return sp.csr_array(
+        (np.ones(known.sum()), (rows[known], columns[known])), shape=(len(feature.stereotypes), len(labels))
+    )

@@ -106,7 +106,7 @@ class Trial:
         if not len(test.items) or not len(known):
             return np.empty(0)
         scores = fitted.solver.predict(fitted.users, fitted.items, Pairs(test.rows, test.items))
-        mean, spread = self._scales
+        mean, spread = self.scales
         return (mean[test.rows] + spread[test.rows] * scores).clip(known.min(), known.max()) - test.ratings
 
     @cached_property
@@ -125,7 +125,7 @@ class Trial:
         return pd.Series(self.split.train.ratings, self.split.train.rows).dropna()
 
     @cached_property
-    def _scales(self) -> tuple[np.ndarray, np.ndarray]:
+    def scales(self) -> tuple[np.ndarray, np.ndarray]:
         """Each user's mean and spread in training, shrunk to everyone's. A new user has everyone's."""
         by_user, users = self._known_ratings.groupby(level=0), range(len(self.split.data.users))
         sizes = by_user.size().reindex(users, fill_value=0).to_numpy()

@@ -58,8 +58,11 @@ def _stereotypes(measurements: list[Measurement], title: str) -> list[str]:
         _mean(select(measurements, model=model, features=features, metric="columns"))
         for features in ("stereotypes", "raw")
     )
+    best = max(CHOICES[1:], key=lambda features: _mean(runs[model, features]))
+    gain = compare(runs[model, best], runs[model, "both"])
+    setting = f"{best} beats both by {gain}" if gain.sure else "nothing is surely better than both, the default"
     return [
         f"{title}, stereotypes against raw metadata: with {model}, {narrow:,.0f} columns in place of {wide:,.0f} "
         f"change NDCG@10 by {compare(ours, raw)}. Against as many of the most frequent raw columns, "
-        f"the change is {compare(ours, cut)}."
+        f"the change is {compare(ours, cut)}. For model.features, {setting}."
     ]
