@@ -1,11 +1,11 @@
 import numpy as np
-import public
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
+import public
 from stereostore import synthetic
 from stereostore.config.features import CategorySpec, LabelsSpec
 from stereostore.stereotypes import discover, grouping
@@ -108,3 +108,39 @@ def test_rare_and_new_categories_share_the_pool():
     assert encoder.describe()["labels"].to_pylist() == [["a"], ["b"], ["c", "d"]]
     found = encoder.encode(pa.table({"kind": ["b", "d", "new", None]})).stereotypes
     assert found.toarray().tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 0, 0]]
+
+
+def rows_of(flags):
+    return [[f"{label}" for label in np.flatnonzero(row)] for row in flags]
+
+
+@given(st.integers(0, 10**6), st.lists(st.integers(2, 8), min_size=3, max_size=8), st.sampled_from([0.5, 0.7, 0.9]))
+def test_groups_of_any_size_come_out_whole_beside_noise(seed, sizes, strength):
+    random, theme = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    chances = np.where(random.integers(len(sizes), size=(1000, 1)) == theme, strength, 0.02)
+    flags = np.column_stack([random.random(chances.shape) < chances, random.random((1000, 3)) < 0.2])
+    planted = {frozenset(map(str, np.flatnonzero(theme == number))) for number in range(len(sizes))}
+    assert groups(fitted(rows_of(flags))) == planted | {frozenset([f"{len(theme) + n}"]) for n in range(3)}
+
+
+@given(st.integers(0, 10**6), st.integers(2, 40))
+def test_independent_labels_have_no_groups(seed, labels):
+    encoder = fitted(rows_of(np.random.default_rng(seed).random((300, labels)) < 0.2))
+    assert len(groups(encoder)) == labels
+    assert "no groups" in " ".join(encoder.notes)
+
+
+def test_rare_labels_are_pooled_within_the_budget_and_stay_distinct():
+    random = np.random.default_rng(0)
+    rows = rows_of(random.random((2000, 800)) < 1 / (5 + np.arange(800) / 3))
+    encoder = fitted(rows)
+    feature = encoder.features["tags"]
+    assert 0.22 * len(feature.vocabulary) < len(feature.stereotypes) <= 0.24 * len(feature.vocabulary)
+    assert feature.stereotypes[0].labels == feature.vocabulary[:1]
+    assert "rare labels share" in " ".join(encoder.notes)
+    codes = encoder.encode(table([[label] for label in feature.vocabulary])).stereotypes.toarray()
+    assert len(np.unique(codes, axis=0)) == len(codes)
+    assert codes[-1][codes[-1] > 0] == pytest.approx([0.4] * 4)
+    assert fitted(rows[::-1]).content() == encoder.content()
+    assert not fitted(rows, column_share=1).features["tags"].pools
+    assert not fitted(rows, penalty="absolute").features["tags"].pools

@@ -38,15 +38,17 @@ class LabelsSpec(TextSpec):
     """Any number of labels for each entity, such as genres."""
 
     type: Literal["labels"] = "labels"
-    separator: str | None = Field(None, min_length=1)
+    separator: str | None = Field(default=None, min_length=1)
     """What divides the labels in a text column."""
     flags: tuple[str, ...] = ()
     """In place of `column`: true-or-false columns, each named after its label."""
     penalty: Literal["signed", "absolute"] = "signed"
     """`absolute` is the paper's exact method."""
-    min_count: int = Field(2, ge=1)
+    column_share: float = Field(default=0.24, gt=0, le=1)
+    """Under `signed`, rare labels are pooled until the stereotypes number this share of the labels, or 100."""
+    min_count: int = Field(default=2, ge=1)
     """Labels on fewer entities are left out."""
-    max_labels: int = Field(5000, ge=2, le=20_000)
+    max_labels: int = Field(default=5000, ge=2, le=20_000)
     """Only this many of the most frequent labels are grouped."""
 
     @model_validator(mode="after")
@@ -60,7 +62,7 @@ class CategorySpec(TextSpec):
     """One value for each entity, such as a certificate."""
 
     type: Literal["category"] = "category"
-    min_share: float = Field(0.005, ge=0, le=1)
+    min_share: float = Field(default=0.005, ge=0, le=1)
     """Rarer values are pooled into one stereotype."""
 
 
@@ -72,7 +74,7 @@ class NumberSpec(ColumnSpec):
     """The decimal mark in text. If unset it is a point, and a decimal comma stops the run."""
     date_format: str | None = None
     """How dates are written, in strptime's codes, such as %d/%m/%Y; or `spreadsheet` for day numbers."""
-    max_unreadable: float = Field(0.5, ge=0, le=1)
+    max_unreadable: float = Field(default=0.5, ge=0, le=1)
     """The share of the values that may be unreadable, and so missing, before the run stops."""
 
 

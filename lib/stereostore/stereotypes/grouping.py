@@ -1,4 +1,4 @@
-"""Groups of correlated labels: Ward's tree, cut by the iteration ratio (section 3.1)."""
+"""Groups of correlated labels: Ward's tree, cut by the iteration ratio (section 3.1) or branch by branch."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 MAX_ROW_LABELS = 500
+MAX_GROUP = 200
+SEPARATION = 2
+"""How many times more a label must correlate with its group, on average, than with any label outside it."""
+MIN_CORRELATION = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,3 +69,48 @@ def groups(tree: np.ndarray, merges: int, size: int) -> list[list[int]]:
     for step, (left, right) in enumerate(tree[:merges, :2].astype(int).tolist()):
         clusters[size + step] = clusters.pop(left) + clusters.pop(right)
     return sorted(sorted(cluster) for cluster in clusters.values())
+
+
+def clear_groups(tree: np.ndarray, correlation: np.ndarray, seen: Cooccurrence) -> tuple[list[list[int]], int]:
+    """The largest branches that stand apart, with every other label alone; and the merges up to the last of them.
+
+    One cut across the tree splits groups of three, and joins labels that have little in common.
+    """
+    size = len(correlation)
+    branches, first, merges = [[label] for label in range(size)], np.arange(size), 0
+    for step, (left, right) in enumerate(tree[:, :2].astype(int).tolist()):
+        halves = branches[left], branches[right]
+        branches.append(branch := (halves[0] + halves[1])[: MAX_GROUP + 1])
+        if len(branch) <= MAX_GROUP and _stands_apart(*halves, correlation) and _beyond_chance(branch, seen):
+            first[branch], merges = min(branch), step + 1
+    found: dict[int, list[int]] = {}
+    for label, group in enumerate(first.tolist()):
+        found.setdefault(group, []).append(label)
+    return list(found.values()), merges
+
+
+def _stands_apart(left: list[int], right: list[int], correlation: np.ndarray) -> bool:
+    branch = left + right
+    inside = (correlation[np.ix_(branch, branch)].sum(axis=1) - 1) / (len(branch) - 1)
+    if correlation[np.ix_(left, right)].mean() < max(MIN_CORRELATION, inside.mean() / SEPARATION):
+        return False  # two groups, or none
+    outside = correlation[branch]
+    outside[:, branch] = 0
+    return bool((inside > SEPARATION * outside.max(axis=1)).all())
+
+
+def _beyond_chance(branch: list[int], seen: Cooccurrence) -> bool:
+    """Whether each label's mean G statistic with the others is more than the luckiest of all the pairs would get."""
+    from scipy.special import chdtri, rel_entr
+
+    both = seen.pairs[branch][:, branch].toarray().astype(float)
+    has, lacks = both.diagonal()[:, None], seen.rows - both.diagonal()[:, None]
+    cells = [
+        (both, has, has),
+        (has - both, has, lacks),
+        (has.T - both, lacks, has),
+        (lacks - has.T + both, lacks, lacks),
+    ]
+    statistics = 2 * np.sum([rel_entr(count, row * column.T / seen.rows) for count, row, column in cells], axis=0)
+    np.fill_diagonal(statistics, 0)
+    return bool(statistics.sum(axis=1).min() / (len(branch) - 1) > chdtri(1, 0.1 / max(seen.pairs.shape[0] ** 2, 100)))

@@ -1,8 +1,9 @@
-"""Any number of labels an entity. A stereotype is a group of correlated labels."""
+"""Any number of labels an entity. A stereotype is a group of correlated labels, one label, or a pool of rare ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,14 @@ from stereostore.stereotypes.feature import MAX_RAW_COLUMNS, Block, Entries, Evi
 from stereostore.stereotypes.grouping import Cooccurrence
 from stereostore.stereotypes.tally import Counts
 
+MIN_COLUMNS = 100
+"""A feature with no more groups than this is compact already."""
+FREQUENT_SHARE = 0.2
+"""The part of the columns that the most frequent groups keep for themselves."""
+POOLS_A_LABEL = 3
+POOL_WEIGHT = 0.4
+"""What one label gives a pool. At full weight, a row's many rare labels would drown its frequent ones."""
+
 
 @dataclass(kw_only=True)
 class LabelEvidence(Evidence):
@@ -24,6 +33,7 @@ class LabelEvidence(Evidence):
     correlation: np.ndarray
     tree: np.ndarray
     merges: int
+    """No later merge made a group. Under `absolute`, every earlier one did."""
 
 
 class Labels(Feature):
@@ -32,6 +42,8 @@ class Labels(Feature):
     """The raw columns, the most frequent first."""
     groups: list[list[int]]
     """Each stereotype's labels, as positions in the vocabulary."""
+    pools: int = 0
+    """How many of the last groups are pools."""
 
     @staticmethod
     def tally(column: pa.Array) -> Counts:
@@ -51,13 +63,23 @@ class Labels(Feature):
         vocabulary, notes = _vocabulary(spec, tally)
         correlation = second.correlation()
         tree = grouping.ward(correlation, spec.penalty == "absolute")
-        merges = grouping.cut(tree)
+        pools: list[list[int]] = []
+        if spec.penalty == "absolute":
+            merges = grouping.cut(tree)
+            groups, reason = grouping.groups(tree, merges, len(correlation)), "the iteration ratio has no minimum"
+        else:
+            groups, merges = grouping.clear_groups(tree, correlation, second)
+            columns = max(int(spec.column_share * len(vocabulary)), MIN_COLUMNS)
+            (groups, pools), reason = _within(columns, groups, second.pairs.diagonal()), "no labels clearly go together"
         if not merges:
-            notes.append("no groups: the iteration ratio has no minimum, so each label stands alone")
+            notes.append(f"no groups: {reason}")
+        if pools:
+            pooled = len(correlation) - sum(map(len, groups))
+            notes.append(f"{pooled:,} rare labels share {len(pools) - 1:,} pools, to keep within column_share")
         if second.skipped:
             limit = grouping.MAX_ROW_LABELS
             notes.append(f"{second.skipped:,} rows with over {limit} labels were left out of the correlations")
-        feature = cls(spec=spec, vocabulary=vocabulary, groups=grouping.groups(tree, merges, len(correlation)))
+        feature = cls(spec=spec, vocabulary=vocabulary, groups=groups + pools, pools=len(pools))
         labels = vocabulary[: len(correlation)]
         return feature, LabelEvidence(
             notes, labels=labels, correlation=correlation.astype(np.float32), tree=tree, merges=merges
@@ -68,13 +90,17 @@ class Labels(Feature):
         known, size = labels >= 0, len(column)
         missing, unknown = np.bincount(rows, minlength=size) == 0, np.bincount(rows[~known], minlength=size) > 0
         raw = _distinct(rows[known], labels[known])
-        groups = self._group_of[raw.columns]
-        return Block(_distinct(raw.rows[groups >= 0], groups[groups >= 0]), raw, missing, unknown)
+        counts = (sp.csr_array((raw.values, raw[:2]), shape=(size, len(self.vocabulary))) @ self._members).tocoo()
+        values = np.where(counts.col < len(self.groups) - self.pools, 1, POOL_WEIGHT * np.log2(1 + counts.data))
+        return Block(Entries(counts.row, counts.col, values), raw, missing, unknown)
 
     @cached_property
     def stereotypes(self) -> list[Stereotype]:
-        named = ([self.vocabulary[label] for label in group] for group in self.groups)
-        return [Stereotype(" + ".join(g[:4]) + (f" + {len(g) - 4} more" if len(g) > 4 else ""), g) for g in named]
+        named = [[self.vocabulary[label] for label in group] for group in self.groups]
+        own = len(named) - self.pools
+        names = [_listed(labels, " + ") for labels in named[:own]]
+        names += [f"(rare) {_listed(labels, ' / ')}" for labels in named[own:-1]] + ["(any label)"] * bool(self.pools)
+        return list(map(Stereotype, names, named))
 
     @property
     def raw_names(self) -> list[str]:
@@ -85,11 +111,33 @@ class Labels(Feature):
         return {label: position for position, label in enumerate(self.vocabulary)}
 
     @cached_property
-    def _group_of(self) -> np.ndarray:
-        group_of = np.full(len(self.vocabulary), -1)
-        for number, group in enumerate(self.groups):
-            group_of[group] = number
-        return group_of
+    def _members(self) -> sp.csr_array:
+        """(labels, stereotypes) flags."""
+        labels = np.array([label for group in self.groups for label in group], int)
+        numbers = np.repeat(np.arange(len(self.groups)), [len(group) for group in self.groups])
+        return _flags(labels, numbers, len(self.vocabulary), len(self.groups))
+
+
+def _within(columns: int, groups: list[list[int]], counts: np.ndarray) -> tuple[list[list[int]], list[list[int]]]:
+    """The groups that keep a column, and pools that hold the rest in the other columns.
+
+    Merging rare labels with their neighbours loses what tells similar items apart. So each is dealt into
+    several pools, by its rank modulo consecutive numbers, and the combination still names it. The last pool
+    holds every label, which lets a solver separate how many a row has from which ones.
+    """
+    if len(groups) <= columns:
+        return groups, []
+    ranked, frequent = sorted(groups, key=lambda group: -counts[group].sum()), int(FREQUENT_SHARE * columns)
+    own = (ranked[:frequent] + [group for group in ranked[frequent:] if len(group) > 1])[: columns // 2]
+    firsts = {group[0] for group in own}
+    rest, most = [group for group in ranked if group[0] not in firsts], (columns - len(own) - 1) // POOLS_A_LABEL
+    sizes = range(most, most - POOLS_A_LABEL, -1)
+    pools = [sorted(chain(*rest[start::size])) for size in sizes for start in range(size)]
+    return sorted(own), [*pools, list(range(len(counts)))]
+
+
+def _listed(labels: list[str], joint: str) -> str:
+    return joint.join(labels[:4] + [f"{len(labels) - 4} more"] * (len(labels) > 4))
 
 
 def _vocabulary(spec: LabelsSpec, tally: Counts) -> tuple[list[str], list[str]]:
