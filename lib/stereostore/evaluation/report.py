@@ -16,7 +16,7 @@ from matplotlib.text import Text
 from stereostore.evaluation.results import Findings, Section, summarise
 
 STYLE = """
-.report {font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 62em; margin: auto}
+.report {font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 70em; margin: auto}
 .report h2 {margin-top: 2em; border-bottom: 1px solid #ddd}
 .report img {max-width: 100%}
 .report .verdict {background: #f3f7fb; border-left: 4px solid #0072b2; padding: .4em 1.2em}

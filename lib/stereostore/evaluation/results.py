@@ -105,13 +105,10 @@ def compare(ours: Sequence[Measurement], theirs: Sequence[Measurement], held_out
 def table(results: pd.DataFrame, rows: Sequence[str], columns: str = "metric") -> pd.DataFrame:
     """Some rows of `summarise` as a grid of `mean ± std`, with a column for each value of `columns`."""
 
-    def number(value: float) -> str:
-        return f"{value:,.0f}" if value >= 100 or (value >= 1 and value % 1 == 0) else f"{value:.4f}"
-
-    cells = [
-        number(mean) + (f" ± {number(std)}" if std else "")
-        for mean, std in zip(results["mean"], results["std"], strict=True)
-    ]
+    cells = []
+    for metric, mean, std in zip(results["metric"], results["mean"], results["std"], strict=True):
+        digits = 0 if metric == "columns" or mean >= 100 else 2 if metric.startswith("cpu_seconds") else 4
+        cells.append(f"{mean:,.{digits}f}" + (f" ± {std:,.{digits}f}" if std else ""))
     grid = results.assign(cell=cells).pivot_table("cell", list(rows), columns, "first", fill_value="", sort=False)
     return grid.rename_axis(columns=None).reset_index()
 

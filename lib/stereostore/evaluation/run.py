@@ -61,6 +61,10 @@ def _paper(
     for name in experiments:
         flags = labels[2] if labels else None
         findings.extend(cold_start.run(data, specs, name, flags, quick=quick, seed=seed, progress=progress))
+    if quick and findings.verdict:
+        findings.verdict.append(
+            "Quick run: these p-values do not show how much another split would differ. Confirm small gains in full."
+        )
     progress("Testing the stereotypes themselves")
     findings.extend(soundness.run(data, specs, labels, quick=quick, seed=seed))
     return findings
@@ -69,8 +73,7 @@ def _paper(
 def _method(data: Snapshot, specs: Specs, quick: bool) -> Section:
     size = f"{len(data.history.items):,} interactions of {len(data.users):,} users with {len(data.items):,} items."
     protocol = (
-        "This is a quick run: one 70/30 split, and each model at its default setting. Its paired t-tests are over "
-        "users, so they do not show how much another split would differ. Confirm a small gain with a full run."
+        "There is one 70/30 split, and each model has its default setting. Paired t-tests are over the users."
         if quick
         else f"Figures are the mean ± standard deviation of {splits.ROUNDS} 70/30 splits. Each model chose among three "
         "settings within each split's training data. Paired t-tests are over the splits, corrected for their overlap."
