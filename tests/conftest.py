@@ -30,7 +30,7 @@ def trained(spark, tmp_path_factory):
     """A shop with friends and every kind of shop rule, after its first night. Tests leave it as it is."""
     from shop import Shop
 
-    shop = Shop(tmp_path_factory.mktemp("trained") / "la boutique [é]", spark, items=300, users=500, interactions=5000)
+    shop = Shop(tmp_path_factory.mktemp("trained") / "la boutique {é}", spark, items=300, users=500, interactions=5000)
     shop.befriend(800)
     items, settings = shop.source("items"), shop.settings()
     shop.replace("items", items.assign(stocked=items.index % 7 > 0, product=items.index // 2).iloc[3:])

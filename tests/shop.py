@@ -1,5 +1,6 @@
 """A small generated shop whose tables a test can edit between nights."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,9 +51,7 @@ class Shop:
 
     def __getattr__(self, command):
         """Any command of the package, on this shop."""
-        return lambda *arguments, **options: getattr(stereostore, command)(
-            self.config, *arguments, spark=self.spark, **options
-        )
+        return partial(getattr(stereostore, command), self.config, spark=self.spark)
 
     def table(self, name, **options):
         """As `export` gives it."""

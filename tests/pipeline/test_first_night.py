@@ -6,6 +6,7 @@ import mlflow
 import numpy as np
 import pytest
 from deltalake import DeltaTable
+
 from shop import PUBLIC, assert_same
 
 
@@ -76,9 +77,10 @@ def test_mlflow_has_the_run(trained, client):
 
 def test_the_logged_model_gives_the_published_scores_in_a_new_process(trained):
     state = trained.table("user_state").set_index("user_id")
-    users, log = trained.source("users").head(25).set_index("user_id"), state.drop(columns=["times"])
-    users["history_items"], users["history_ratings"] = log["items"], log.ratings
-    friends = state.friends[users.index].map(lambda ids: [] if ids is None else state.shared[ids].dropna().tolist())
+    users = trained.source("users").head(25).set_index("user_id")
+    users["history_items"], users["history_ratings"] = state["items"], state.ratings
+    shared = state.shared.map(lambda items: [] if items is None else items)
+    friends = state.friends[users.index].map(lambda ids: [] if ids is None else shared[ids].tolist())
     users.assign(friends_items=friends).to_json(trained.folder / "users.json", orient="records")
     script = f"""
 import mlflow, pandas

@@ -6,9 +6,9 @@ import mlflow
 import pandas as pd
 import pytest
 from deltalake import DeltaTable
-from shop import PUBLIC, Shop, assert_same, files_holding
 
 import stereostore
+from shop import PUBLIC, Shop, assert_same, files_holding
 from stereostore import GateError, Reader, SetupError
 from stereostore.pipeline import coordinates
 
@@ -79,7 +79,7 @@ def test_wednesdays_bad_feeds_are_blocked_until_an_operator_accepts_one(shop):
 
     accepted = shop.run(date="2025-01-08", accept=True, coordinates_only=True)
     assert accepted.figures["drift/item/price"] > 1
-    assert "'price: (missing)' went from" in str(accepted)
+    assert "price has drifted by" in str(accepted)
     assert accepted.parts["recommendations"] == shop.tuesday.parts["recommendations"]
     shop.rollback()
     assert_same(good, shop.tables())

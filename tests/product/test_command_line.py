@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from shop import Shop
 
 import stereostore
+from shop import Shop
 from stereostore import SetupError, cli
 from stereostore.config import load_config
 from stereostore.spark import local

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pyspark
 import pytest
-from shop import PUBLIC, STAMPS, Shop, assert_same, files_holding
 
+from shop import PUBLIC, STAMPS, Shop, assert_same, files_holding
 from stereostore import Reader
 from stereostore.spark.local import delta_jars
 from stereostore.store.folder import Folder
@@ -91,13 +91,9 @@ def test_a_night_killed_at_each_write_leaves_one_whole_release_and_a_rerun_succe
         write += 1
         finish(start(HERE / "victim.py", write, "run", shop.config, env=connect), -9)
     assert write > 10
-    while True:  # the release is live; the writes that are left bring the rest up to it
+    while len(shop.delta("releases")) < 2:  # the release is live, and each run makes one more of the writes that follow
         assert_same(reference.after, shop.tables(), STAMPS)
-        process = start(HERE / "victim.py", 2, "run", shop.config, env=connect)
-        process.communicate()
-        if len(shop.releases()) > 2:
-            break
-        assert process.returncode == -9
+        finish(start(HERE / "victim.py", 2, "run", shop.config, env=connect), -9)
     finish(start("-m", "stereostore", "run", shop.config, env=connect))
     assert_same(reference.after, {name: shop.delta(name) for name in PUBLIC}, STAMPS)
     assert len(Reader(shop.store).recommend()) == 10

@@ -1,4 +1,4 @@
-"""python victim.py N ARGUMENTS…: the command line, killed just before its Nth write. With N = 0 it counts them."""
+"""python victim.py N ARGUMENTS…: the command line, killed just before its Nth write."""
 
 import os
 import signal
@@ -34,4 +34,3 @@ def counted(write):
 for owner, name in WRITES:
     setattr(owner, name, counted(getattr(owner, name)))
 cli.main(sys.argv[2:])
-print(passed)

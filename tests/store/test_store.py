@@ -97,6 +97,8 @@ def test_addresses(tmp_path, monkeypatch):
     assert not address("./main.shop").catalog
     with pytest.raises(SetupError, match="needs `files`"):
         address("s3://bucket/store")
+    with pytest.raises(SetupError, match="a path with '\\['"):
+        address("shop [old]/store")
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "17.3")
     assert str(address("main.shop").files) == "/Volumes/main/shop/stereostore"
 

@@ -33,6 +33,10 @@ def locate(config: Config) -> Address:
     tables = config.resolve(config.store)
     if tables.startswith("file:"):
         tables = unquote(urlparse(tables).path)
+    if found := re.search(r"[\[\]^|?]", tables):
+        raise SetupError(
+            f"Delta's or MLflow's files cannot lie under a path with {found[0]!r}. Set `store` to another."
+        )
     if not files and not Path(tables).is_absolute():
         raise SetupError("A store at a URI needs `files`: a folder that the driver and every executor can open.")
     return Address(tables, files or Path(tables))

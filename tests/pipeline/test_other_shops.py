@@ -1,0 +1,64 @@
+"""Nights on shops unlike the usual one."""
+
+import pandas as pd
+import pytest
+from pyspark.sql.classic.dataframe import DataFrame
+from shop import Shop
+
+from stereostore import Reader, SetupError
+
+
+def test_twelve_items_with_large_integer_ids_and_no_user_table(spark, tmp_path):
+    shop, big = Shop(tmp_path, spark), 2**62
+    shop.replace(
+        "items", pd.DataFrame({"the id": range(big, big + 12), "größe.cm": [None] * 12}).astype({"größe.cm": float})
+    )
+    seen = {big + 1: 9, 2: 12, 3: 1}
+    shop.replace(
+        "interactions", pd.DataFrame([(u, big + i) for u, n in seen.items() for i in range(n)], columns=["u", "i"])
+    )
+    items = {"source": "items.parquet", "id": "the id", "features": {"größe.cm": {"type": "number"}}}
+    shop.configure(items=items, users=None, interactions={"source": "interactions.parquet", "user": "u", "item": "i"})
+    release, lists = shop.run(), shop.table("recommendations")
+    assert lists.groupby("user_id").size().to_dict() == {big + 1: 3, 3: 10}
+    assert set(lists.item_id[lists.user_id == big + 1]) == {big + 9, big + 10, big + 11}
+    assert release.figures["lists/short"] == 2
+    assert shop.delta("new_item_recommendations").empty
+    assert len(Reader(shop.store).recommend(items=[str(big), big + 1, big + 2])) == 9
+
+
+@pytest.mark.slow
+def test_the_driver_takes_only_the_catalogue_and_a_sample_within_its_budget(spark, tmp_path, monkeypatch):
+    shop, sizes = Shop(tmp_path, spark, items=200, users=12_000, interactions=20_000, memory_gb=0.0001), []
+    with pytest.raises(SetupError, match="Set `memory_gb` to 1 or more"):
+        shop.run()
+
+    def measured(fetch):
+        def wrapper(frame):
+            rows = fetch(frame)
+            sizes.append(len(rows))
+            return rows
+
+        return wrapper
+
+    for name in "collect", "toArrow", "toPandas", "toLocalIterator":
+        monkeypatch.setattr(DataFrame, name, measured(getattr(DataFrame, name)))
+    shop.configure(memory_gb=0.001)
+    assert "to keep within memory_gb" in str(shop.run())
+    assert 200 <= max(sizes) < 1000
+    assert shop.table("recommendations").user_id.nunique() == 12_000
+    assert not shop.table("item_audiences").duplicated(["item_id", "user_id"]).any()
+
+
+@pytest.mark.slow
+def test_meta_learners_and_the_handover(spark, tmp_path):
+    model = {"meta": {}, "warm_from": 12, "hand_over_warm": True, "list_length": 5, "new_item_slots": 1}
+    shop = Shop(tmp_path, spark, items=200, users=400, interactions=5000, model=model)
+    shop.befriend()
+    release, lists = shop.run(), shop.table("recommendations")
+    assert any(name.startswith("meta_") for name in release.validation)
+    assert (len(shop.delta("item_context")), len(shop.delta("user_context"))) == (200, 400)
+    lengths = shop.source("interactions").groupby("user_id").item_id.nunique()
+    assert release.figures["lists/handed_over"] == (lengths >= 12).sum() == 400 - lists.user_id.nunique()
+    user = lists.query("tier == 'few_shot'").user_id.iloc[0]
+    assert Reader(shop.store).recommend_for(user).score.tolist() == lists.score[lists.user_id == user].tolist()

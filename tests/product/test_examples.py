@@ -1,0 +1,73 @@
+"""What a new user does first: install, follow the tutorial, open the notebooks, and run the public data sets."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+from nbclient import NotebookClient
+
+import stereostore
+from stereostore import cli
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_links_between_the_docs_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.slow
+def test_the_tutorial(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.S):
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() * (language == "sh"):
+            cli.main(shlex.split(line)[1:])
+    assert len(pd.read_parquet("lists.parquet")) == 4000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_the_notebooks(path, tmp_path):
+    notebook = NotebookClient(nbformat.read(path, 4), timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any("text/html" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/*.yml")), ids=lambda path: path.stem)
+def test_the_job_runs_on_the_publishers_files(path, spark, public_data, tmp_path):
+    (tmp_path / "data").symlink_to(public_data / "raw")
+    config = shutil.copy(path, tmp_path)
+    release, reader = stereostore.run(config, spark=spark), stereostore.Reader(config)
+    assert len(reader.table("item_coordinates")) >= release.figures["rows/items"] > 1000
+    if path.stem != "imdb-5000":
+        assert reader.table("recommendations").user_id.nunique() == len(reader.table("user_coordinates"))
+    if release.figures.get("rows/interactions", 0) > 50_000:
+        assert release.validation["ndcg_at_10"] > release.validation["popularity_ndcg_at_10"]
+
+
+@pytest.mark.slow
+def test_a_wheel_and_a_git_url_each_install_and_run_the_demo(tmp_path):
+    def call(*command):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    call(sys.executable, "-m", "venv", "venv")
+    pip, demo = [tmp_path / "venv/bin/pip", "--quiet"], [tmp_path / "venv/bin/stereostore", "demo"]
+    call(*pip, "wheel", "--no-deps", ROOT)
+    for number, source in enumerate([next(tmp_path.glob("*.whl")).as_uri(), f"git+{ROOT.as_uri()}"]):
+        call(*pip, "uninstall", "--yes", "stereostore")  # the dependencies stay, which saves minutes
+        call(*pip, "install", "--no-compile", f"stereostore[spark] @ {source}")
+        assert "3,000 users have a list of 10 items" in call(*demo, f"demo-{number}")
+    assert not list(tmp_path.glob("venv/lib/*/site-packages/torch"))
