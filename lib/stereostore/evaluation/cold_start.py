@@ -16,7 +16,7 @@ from stereostore.evaluation.trials import Figures, Trial
 from stereostore.evaluation.views import Specs, View, view_names, views
 from stereostore.snapshot import Snapshot
 
-TUNING_INTERACTIONS = 100_000
+TUNING_INTERACTIONS = 50_000
 SHARES = (0.03, 0.1, 0.3)
 CURVE_MODELS = {"user": "linear", "item": "ridge"}
 CURVE_VIEWS = ("raw", "stereotypes", "raw_cut")

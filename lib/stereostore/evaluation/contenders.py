@@ -57,7 +57,7 @@ def _linear_ratings(level: int, split: Split) -> Solver:
 
 
 def _boosted(level: int, split: Split) -> Solver:
-    return Boosted(trees=50, rate=(0.2 if split.entity == "item" else 0.5) / 2.0**level, max_cells=300_000)
+    return Boosted(trees=50, rate=(0.2 if split.entity == "item" else 0.5) / 2.0**level, max_cells=200_000)
 
 
 def _neural(level: int, split: Split, smote: bool = False) -> Solver:
@@ -75,7 +75,7 @@ CONTENDERS = (
     Contender("popularity", "lists", lambda *_: Naive(), ("none",), "both"),
     Contender("item_knn", "lists", lambda level, _: ContentNeighbours(1 - level), ALL, "users", NEW_ITEM),
     Contender("ridge", "lists", lambda level, _: ContentRidge(4 * 3.0**level), ALL, "users", NEW_ITEM),
-    Contender("linear", "lists", _linear_lists, ALL),
+    Contender("linear", "lists", _linear_lists, ALL[:-1]),
     Contender("xgboost", "lists", _boosted, USUAL[:2]),
     Contender(
         "nnsr",

@@ -52,17 +52,20 @@ def _stereotypes(measurements: list[Measurement], title: str) -> list[str]:
     models = [model for model, features in runs if features == "raw_cut"]
     if not models:
         return []
-    model = max(models, key=lambda name: max(_mean(runs[name, features]) for features in CHOICES[1:]))
+    model = max(models, key=lambda name: max(_mean(runs[name, features]) for features in ("raw", "stereotypes")))
     ours, raw, cut = (runs[model, features] for features in ("stereotypes", "raw", "raw_cut"))
     narrow, wide = (
         _mean(select(measurements, model=model, features=features, metric="columns"))
         for features in ("stereotypes", "raw")
     )
-    best = max(CHOICES[1:], key=lambda features: _mean(runs[model, features]))
-    gain = compare(runs[model, best], runs[model, "both"])
-    setting = f"{best} beats both by {gain}" if gain.sure else "nothing is surely better than both, the default"
+    advice = ""
+    if (model, "both") in runs:
+        best = max(CHOICES[1:], key=lambda features: _mean(runs[model, features]))
+        gain = compare(runs[model, best], runs[model, "both"])
+        setting = f"{best} beats both by {gain}" if gain.sure else "nothing is surely better than both, the default"
+        advice = f" For model.features, {setting}."
     return [
         f"{title}, stereotypes against raw metadata: with {model}, {narrow:,.0f} columns in place of {wide:,.0f} "
         f"change NDCG@10 by {compare(ours, raw)}. Against as many of the most frequent raw columns, "
-        f"the change is {compare(ours, cut)}. For model.features, {setting}."
+        f"the change is {compare(ours, cut)}.{advice}"
     ]

@@ -23,7 +23,7 @@ class Neural:
     batch: int = 1024
     rate: float = 0.01
     decay: float = 1e-4
-    max_pairs: int = 50_000
+    max_pairs: int = 30_000
     """The NNSR trains on a sample of this many pairs, and twice as many random ones."""
     smote: bool = False
     """Whether SMOTE evens the NNSR's classes. Otherwise weights do."""
