@@ -17,17 +17,17 @@ class Source(Section):
     """Needed only where the name of the source does not tell."""
     where: str | None = None
     """An SQL condition on the source's rows."""
-    delimiter: str | None = Field(None, min_length=1)
+    delimiter: str | None = Field(default=None, min_length=1)
     """What divides the fields. It makes the source delimited text, whatever its extension."""
     columns: tuple[str, ...] = ()
     """The names of the columns of delimited text that has no header, or the only fields of JSON to read, as text."""
     header: bool | None = None
     """Whether delimited text has a header; by default it has, unless `columns` is given."""
-    skip_rows: int = Field(0, ge=0, le=100)
+    skip_rows: int = Field(default=0, ge=0, le=100)
     """How many rows stand above the header, empty ones not counted."""
-    quote: str = Field('"', max_length=1)
+    quote: str = Field(default='"', max_length=1)
     """The quotation mark of delimited text, or '' where quotation marks are ordinary characters."""
-    line_end: str | None = Field(None, min_length=1, max_length=2)
+    line_end: str | None = Field(default=None, min_length=1, max_length=2)
     """What ends a row of delimited text; by default, what ends the first."""
     encoding: str | None = None
     """Such as windows-1252, iso-8859-1 or utf-16. If unset it is UTF-8, and other bytes stop the run."""

@@ -11,6 +11,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
 
+from stereostore.errors import InputError
+
 SPARK_ERRORS = (PySparkException, Py4JJavaError)
 
 # Values of Check.limit, beside any other share.
@@ -64,7 +66,9 @@ class Audit:
         return self.tallies[-1]
 
     def run(self) -> None:
-        """Count everything that was asked for, and judge it."""
+        """Count everything that was asked for since the last run, and judge it."""
+        if not self.tallies:
+            return
         queries = [tally.query(index) for index, tally in enumerate(self.tallies)]
         try:
             rows = reduce(lambda left, right: left.union(right), queries).collect()
@@ -75,6 +79,11 @@ class Audit:
             tally.results.update(json.loads(results))
             for number, check in enumerate(tally.checks):
                 self._judge(tally, check, tally.results[f"found{number}"], tally.results.get(f"among{number}", 0))
+        self.tallies = []
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise InputError(*dict.fromkeys(self.problems))
 
     def _one_by_one(self, queries: list[DataFrame]) -> list:
         """Find the tables at fault. Frames made from a table come after it, and fail with the same cause."""

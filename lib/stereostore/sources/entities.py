@@ -1,92 +1,127 @@
 """One row for each item or user that any table knows."""
 
+from collections.abc import Iterable
 from functools import reduce
 
 from pyspark.sql import DataFrame
 
 from stereostore.config.features import FeatureSpec, TextSpec
 from stereostore.config.sources import Entities, Items
-from stereostore.sources.audit import Audit, Check, Tally, grouped
+from stereostore.sources.audit import Audit, Check, grouped
 from stereostore.sources.ids import IdColumn, Ids
-from stereostore.sources.metadata import Features, read_metadata
+from stereostore.sources.metadata import read_metadata
 from stereostore.spark.session import Cluster
 
 
-def read_entities(
-    cluster: Cluster,
-    audit: Audit,
-    ids: Ids,
-    source: Entities | None,
-    specs: dict[str, FeatureSpec],
-    tables: list[IdColumn],
-    mentions: list[DataFrame],
-) -> tuple[DataFrame, Tally]:
-    """The entities, and a tally whose `listed` counts those with metadata.
+class Population:
+    """The items or the users. The methods answer after the audit has run.
 
-    `tables` has the id column of the source and then of each join; `mentions` has the ids in each other table.
+    Only ids are shuffled to find the repeated and the unlisted ones, since merging whole rows costs far more.
     """
-    key = f"{ids.entity}s"
-    features = {f"f{index}": feature for index, feature in enumerate(specs.items())}
-    joined = [set(join.features) for join in source.joins] if source else []
-    shares = [set(specs).difference(*joined), *joined]
-    parts = [
-        read_metadata(ids, table, {column: feature for column, feature in features.items() if feature[0] in names})
-        for table, names in zip(tables, shares, strict=False)
-    ]
-    parts = [part.selectExpr("*", f"{int(index == 0)} AS main", "true AS listed") for index, part in enumerate(parts)]
-    parts += [part.toDF("id").distinct().selectExpr("id", "0 AS main", "false AS listed") for part in mentions]
-    rows = reduce(
-        lambda left, right: left.unionByName(right, allowMissingColumns=True),
-        (part.selectExpr("*", f"{1 << index}L AS tables") for index, part in enumerate(parts)),
-    )
-    columns = {"listed": "bool_or(listed)"}
-    if isinstance(source, Items):
-        # An item outside the table may be one that `where` took out, and nothing says that it is available.
-        unlisted = not (source.available or source.where)
-        columns |= {"available": f"coalesce(bool_and(available), {unlisted})", "variant": "max(variant)"}
-    columns |= {column: _merged(column, spec) for column, (_, spec) in features.items()}
-    facts = {"copies": "sum(main)", "tables": "bit_or(tables)"}
-    checks = [Check("copies > 1", "<ids> with several rows, merged")]
-    if source:
-        checks.append(Check("NOT listed", f"<{key}> with no metadata row, kept because another table has the id"))
-    for column, (name, spec) in features.items():
-        checks.append(Check(f"listed AND {column} IS NULL", f"{name!r} is missing for <{key}>"))
-        if name in shares[0] or spec.type != "labels":
-            digest = f"if({column} IS NULL, null, xxhash64({column}))"
-            facts[f"{column}_differs"] = f"min({digest}) != max({digest})"
-            rule = "their labels are united" if spec.type == "labels" else "the greatest value is taken"
-            checks.append(Check(f"{column}_differs", f"<ids> with rows that disagree on {name!r}: {rule}"))
-    merged = cluster.keep(grouped(rows, ["id"], columns | facts))
-    tally = audit.tally(key, merged, checks, listed="count_if(listed)")
-    if len(parts) > 1:
-        ids.check_spellings(audit, merged)
-    _check_letter_case(audit, key, merged, features)
-    return merged.selectExpr(f"id AS {ids.entity}_id", *columns), tally
 
-
-def _merged(column: str, spec: FeatureSpec) -> str:
-    if spec.type != "labels":
-        return f"max({column})"
-    return f"if(count({column}) > 0, sort_array(array_distinct(flatten(collect_list({column})))), null)"
-
-
-def _check_letter_case(audit: Audit, key: str, entities: DataFrame, features: Features) -> None:
-    texts = {
-        column: name
-        for column, (name, spec) in features.items()
-        if isinstance(spec, TextSpec) and spec.lowercase is None
-    }
-    if not texts:
-        return
-    lists = (column if features[column][1].type == "labels" else f"array({column})" for column in texts)
-    words = entities.selectExpr(f"posexplode(array({', '.join(lists)})) AS (feature, words)")
-    words = words.selectExpr("feature", "explode(words) AS word").selectExpr("*", "lower(word) AS folded")
-    checks = [
-        Check(
-            f"feature = {index} AND varies",
-            f"{name!r} has <values> in more than one letter case, kept apart; "
-            f"`{key}.features.{name}.lowercase: true` joins them",
+    def __init__(
+        self,
+        cluster: Cluster,
+        audit: Audit,
+        ids: Ids,
+        source: Entities | None,
+        specs: dict[str, FeatureSpec],
+        tables: list[IdColumn],
+        mentions: list[DataFrame],
+    ) -> None:
+        """`tables` has the id column of the source and then of each join; `mentions` has the ids in other tables."""
+        self.cluster, self.audit, self.source, self.entity, self.key = (
+            cluster,
+            audit,
+            source,
+            ids.entity,
+            f"{ids.entity}s",
         )
-        for index, name in enumerate(texts.values())
-    ]
-    audit.tally(key, grouped(words, ["feature", "folded"], {"varies": "min(hash(word)) != max(hash(word))"}), checks)
+        self.features = {f"f{index}": feature for index, feature in enumerate(specs.items())}
+        self.joined = [set(join.features) for join in source.joins] if source else []
+        shares = [set(specs).difference(*self.joined), *self.joined]
+        self.parts = [
+            read_metadata(ids, table, {column: item for column, item in self.features.items() if item[0] in names})
+            for table, names in zip(tables, shares, strict=False)
+        ]
+        keys = [part.select("id") for part in self.parts] + [part.toDF("id") for part in mentions]
+        marked = _stacked(
+            part.selectExpr("id", f"{1 << index}L AS tables", f"{int(index < len(tables))} AS copies")
+            for index, part in enumerate(keys)
+        )
+        self.index = cluster.keep(grouped(marked, ["id"], {"tables": "bit_or(tables)", "copies": "sum(copies)"}))
+        unlisted = Check("copies = 0", f"<{self.key}> with no metadata row, kept because another table has the id")
+        self.tally = audit.tally(
+            self.key,
+            self.index,
+            [unlisted] if source else [],
+            listed="count_if(copies > 0)",
+            repeated="count_if(copies > 1)",
+        )
+        if len(keys) > 1:
+            ids.check_spellings(audit, self.index.where(f"tables != {2 ** len(keys) - 1}"))
+        if self.parts:
+            self._check_letter_case()
+
+    def listed(self) -> int:
+        return self.tally.results["listed"]
+
+    def frame(self) -> DataFrame:
+        """The frame that `Inputs` describes. If it merges rows, the audit has more to count."""
+        counts = self.tally.results
+        parts = [self._merged() if counts["repeated"] else _stacked(self.parts)] if self.parts else []
+        parts = [part.selectExpr("*", "true AS listed") for part in parts]
+        if not parts or counts["rows"] > counts["listed"]:
+            parts.append(self.index.where("copies = 0").selectExpr("id", "false AS listed"))
+        columns = [f"id AS {self.entity}_id", "listed"]
+        if isinstance(self.source, Items):
+            # An item outside the table may be one that `where` took out, and nothing says that it is available.
+            columns += [
+                f"coalesce(available, {not (self.source.available or self.source.where)}) AS available",
+                "variant",
+            ]
+        return _stacked(parts).selectExpr(*columns, *self.features)
+
+    def _merged(self) -> DataFrame:
+        rows = _stacked(part.selectExpr("*", f"{index == 0} AS main") for index, part in enumerate(self.parts))
+        repeated = self.index.where("copies > 1").select("id")
+        columns = {"available": "bool_and(available)", "variant": "max(variant)"} if "variant" in rows.columns else {}
+        facts = {"copies": "count_if(main)"}
+        checks = [Check("copies > 1", "<ids> with several rows, merged")]
+        for column, (name, spec) in self.features.items():
+            united = f"if(count({column}) > 0, sort_array(array_distinct(flatten(collect_list({column})))), null)"
+            columns[column] = united if spec.type == "labels" else f"max({column})"
+            if spec.type != "labels" or not any(name in names for names in self.joined):
+                digest = f"if({column} IS NULL, null, xxhash64({column}))"
+                facts[f"{column}_differs"] = f"min({digest}) != max({digest})"
+                rule = "their labels are united" if spec.type == "labels" else "the greatest value is taken"
+                checks.append(Check(f"{column}_differs", f"<ids> with rows that disagree on {name!r}: {rule}"))
+        merged = self.cluster.keep(grouped(rows.join(repeated, "id", "left_semi"), ["id"], columns | facts))
+        self.audit.tally(self.key, merged, checks)
+        single = rows.join(repeated, "id", "left_anti")
+        return self.cluster.keep(_stacked(part.select("id", *columns) for part in (single, merged)))
+
+    def _check_letter_case(self) -> None:
+        lists = {
+            name: column if spec.type == "labels" else f"array({column})"
+            for column, (name, spec) in self.features.items()
+            if isinstance(spec, TextSpec) and spec.lowercase is None
+        }
+        if not lists:
+            return
+        words = _stacked(self.parts).selectExpr(f"posexplode(array({', '.join(lists.values())})) AS (feature, words)")
+        words = words.selectExpr("feature", "explode(words) AS word").selectExpr("*", "lower(word) AS folded")
+        checks = [
+            Check(
+                f"feature = {index} AND varies",
+                f"{name!r} has <values> in more than one letter case, kept apart; "
+                f"`{self.key}.features.{name}.lowercase: true` joins them",
+            )
+            for index, name in enumerate(lists)
+        ]
+        spellings = grouped(words, ["feature", "folded"], {"varies": "min(hash(word)) != max(hash(word))"})
+        self.audit.tally(self.key, spellings, checks)
+
+
+def _stacked(frames: Iterable[DataFrame]) -> DataFrame:
+    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)

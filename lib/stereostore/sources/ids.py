@@ -7,11 +7,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 from pyspark.sql import types as st
 
-from stereostore.sources.audit import ALL, ANY, Audit, Check, grouped
+from stereostore.sources.audit import ALL, ANY, NEVER, Audit, Check, grouped
 from stereostore.sources.table import NOTHING, Table
 
 _EXACT_UP_TO: dict[type, int] = {st.FloatType: 2**24, st.DoubleType: 2**53}
-_WITHOUT_PADDING = r"regexp_replace(trim({}), '^[+]?0*([0-9]+)([.]0*)?$', '$1')"
+_WITHOUT_PADDING = "if(ascii({0}) > ascii('9'), trim({0}), regexp_replace(trim({0}), '^[+]?0*([0-9]+)([.]0*)?$', '$1'))"
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,13 @@ class Ids:
             checks.append(Check(inexact, f"{label} has <ids> {cause}", remedy, ANY, example=example))
         else:
             columns[f"given_{name}"] = f"if({given} IS NULL, null, true)"  # spares a copy of every id
-        if column.table.format == "csv" and not self.declared and name == "id":
-            remedy = f"Remove a totals row with `{column.table.key}.where`, or set {self.key} to text to keep it."
-            total = "lower(string(id)) IN ('total', 'totals', 'grand total', 'sum')"
+        if column.table.format == "csv" and not self.declared:
+            remedy = f"If it is an id, set {self.key} to text."
+            total = f"lower(string({name})) IN ('total', 'totals', 'grand total', 'sum')"
             message = f"{label} has <ids> ending in .0, kept as text; {self.key} can make integers of such ids"
-            checks.append(Check("string(id) RLIKE '^[0-9]+[.]0+$'", message))
-            checks.append(Check(total, f"<rows> with a total in place of {label}", remedy, ANY))
+            checks.append(Check(f"endswith(string({name}), '.0') AND string({name}) RLIKE '^[0-9]+[.]0$'", message))
+            message = f"<rows> with a total in place of {label}, which `{column.table.key}.where` can leave out"
+            checks.append(Check(total, message, remedy, ANY if self.entity == "item" and name == "id" else NEVER))
         return columns, checks
 
     def without_excluded(self, rows: DataFrame, *names: str) -> DataFrame:

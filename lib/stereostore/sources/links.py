@@ -52,7 +52,10 @@ class Log:
             plausible=f"count_if(seconds BETWEEN {EARLIEST} AND {LATEST})",
             newest=f"max(if({usable} AND seconds BETWEEN 0 AND {LATEST}, seconds, null))",
         )
-        pairs = grouped(rows.where(usable), ["user_id", "item_id"], self._merged())
+        # Most pairs are distinct, so merging before the shuffle gains nothing; and a hash sorts faster than text.
+        rows = rows.where(usable).select("user_id", "item_id", "rating", "weight", "seconds").repartition("user_id")
+        rows = rows.selectExpr("*", "xxhash64(user_id, item_id) AS pair")
+        pairs = grouped(rows, ["pair", "user_id", "item_id"], self._merged()).drop("pair")
         self.pairs = table.cluster.keep(pairs)
         weightless = Check("weight = 0", "<pairs> with a weight of zero or less, kept with zero")
         self.merged = table.audit.tally(table.key, self.pairs, [weightless])

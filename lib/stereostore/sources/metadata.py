@@ -43,9 +43,8 @@ def read_metadata(ids: Ids, id_column: IdColumn, features: Features) -> DataFram
         parsers[column] = Parser(inputs, partial(_parse, name, spec, paths), TYPES[spec.type])
         if NOTHING not in inputs:
             checks += _feature_checks(column, key, name, spec, table.type_of(inputs[0]) == StringType())
-    rows = ids.without_excluded(parsed_rows(table, plain | extras, parsers), "id")
-    if parsers or table.is_text:
-        rows = table.cluster.keep(rows)
+            checks.append(Check(f"{column} IS NULL AND id IS NOT NULL", f"{name!r} is missing in <rows>"))
+    rows = table.cluster.keep(ids.without_excluded(parsed_rows(table, plain | extras, parsers), "id"))
     table.audit.tally(table.key, rows, table.checks() + checks)
     return rows.where("id IS NOT NULL AND NOT malformed").select("id", *features, *extras)
 

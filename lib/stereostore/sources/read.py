@@ -6,9 +6,8 @@ from datetime import datetime
 from pyspark.sql import Column
 
 from stereostore.config import Config
-from stereostore.errors import InputError
 from stereostore.sources.audit import Audit
-from stereostore.sources.entities import read_entities
+from stereostore.sources.entities import Population
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.inputs import Inputs
 from stereostore.sources.links import Log, read_friends
@@ -51,16 +50,12 @@ def read_inputs(
         measures = "rating double, weight double, time double"
         pairs = cluster.spark.createDataFrame([], f"user_id {user_ids.type}, item_id {item_ids.type}, {measures}")
         pairs = pairs.where("false")
-    mentions = [pairs.select("user_id")]
+    seen, mentions = [pairs.select("item_id")] if log else [], [pairs.select("user_id")]
     if config.friends:
         friends, friendships = read_friends(user_ids, *ends)
         mentions.append(friends.select("user_id"))
-    items, item_tally = read_entities(
-        cluster, audit, item_ids, config.items, config.features["item"], item_tables, [pairs.select("item_id")]
-    )
-    users, user_tally = read_entities(
-        cluster, audit, user_ids, config.users, config.features["user"], user_tables, mentions
-    )
+    items = Population(cluster, audit, item_ids, config.items, config.features["item"], item_tables, seen)
+    users = Population(cluster, audit, user_ids, config.users, config.features["user"], user_tables, mentions)
     audit.run()
 
     if as_of and log and not audit.problems and not log.timed() and log.read.results["rows"]:
@@ -68,18 +63,20 @@ def read_inputs(
             "interactions: a run for a past date needs real times. "
             "Set `interactions.timestamp`, and `interactions.time_unit` if it holds small numbers."
         )
-    if audit.problems:
-        raise InputError(*dict.fromkeys(audit.problems))
-    rows = {"items": item_tally.results["listed"]}
+    audit.raise_problems()
+    item_frame, user_frame = items.frame(), users.frame()
+    audit.run()
+    audit.raise_problems()
+    rows = {"items": items.listed()}
     if config.users:
-        rows["users"] = user_tally.results["listed"]
+        rows["users"] = users.listed()
     if log:
         rows["interactions"] = log.merged.results["rows"]
     if config.friends:
         rows["friends"] = friendships.results["rows"] // 2
     return Inputs(
-        items=items,
-        users=users,
+        items=item_frame,
+        users=user_frame,
         interactions=pairs,
         friends=friends,
         timed=bool(log and log.timed()),

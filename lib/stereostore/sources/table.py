@@ -77,14 +77,16 @@ class Table:
             absent = self.absent if self.used else self.absent[:1]
             self.audit.problems.append(f"{self.key}: there is no column {', '.join(absent)}. {self._layout()}")
         texts = dict.fromkeys(self.used if self.format == "csv" and not self.source.encoding else ())
-        faults = {
-            "malformed": self.malformed,
+        faults = {"malformed": self.malformed}
+        text_faults = {
             "garbled": " OR ".join([*(f"contains({text}, '\\ufffd')" for text in texts), "false"]),
             "swallowed": self._swallowed(),
         }
         # With none of its columns found, the file's layout is wrong, and its rows would only add noise.
         frame = self.frame if self.used else self.frame.where("false")
-        return frame.selectExpr(*(f"{sql} AS {name}" for name, sql in (columns | faults).items()))
+        return frame.selectExpr(
+            *(f"{sql} AS {name}" for name, sql in (columns | faults | (text_faults if self.is_text else {})).items())
+        )
 
     def checks(self) -> list[Check]:
         """The faults of text files, in the rows from `select`."""
