@@ -9,7 +9,17 @@ from stereostore.config.section import Section
 
 FeatureSet = Literal["both", "raw", "stereotypes"]
 SignalName = Literal[
-    "covisits", "sequence", "regression", "factors", "content", "affinity", "ridge", "appeal", "segments", "friends", "places"
+    "covisits",
+    "sequence",
+    "regression",
+    "factors",
+    "content",
+    "affinity",
+    "ridge",
+    "appeal",
+    "segments",
+    "friends",
+    "places",
 ]
 
 

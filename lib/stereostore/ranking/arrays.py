@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
-Matrix = np.ndarray | sp.csr_array
+Matrix: TypeAlias = Any
+"""A NumPy array or a CSR array."""
 
 CELLS = 2**23
 """The size of a temporary array."""
@@ -96,28 +98,29 @@ def best_of_product(left: sp.csr_array, right: sp.csr_array, n: int) -> sp.csr_a
     return stacked([best(left[rows] @ right, n) for rows in chunks(np.minimum(costs, right.shape[1]))])
 
 
+def _cells(matrix: Matrix, columns: np.ndarray, indptr: np.ndarray) -> np.ndarray:
+    """Each row's values at its run of `columns`."""
+    (size, width), lengths = matrix.shape, np.diff(indptr)
+    if isinstance(matrix, np.ndarray):
+        return matrix.ravel().take(np.repeat(np.arange(size) * width, lengths) + columns)
+    if not len(columns):
+        return np.zeros(0, matrix.dtype)
+    if size * width > 4 * matrix.nnz * len(columns) / size:  # SciPy scans the row for every value
+        return matrix[np.repeat(np.arange(size, dtype=np.int32), lengths), columns]
+    runs = ((rows, indptr[rows.start : rows.stop + 1]) for rows in chunks(np.full(size, width), CACHE_CELLS))
+    return np.concatenate([_cells(matrix[rows].toarray(), columns[run[0] : run[-1]], run) for rows, run in runs])
+
+
 def lookup(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
     """Each row's values at that row of `columns`."""
-    if isinstance(matrix, np.ndarray):
-        return np.take_along_axis(matrix, columns, axis=1)
-    size, width = matrix.shape
-    if size * width < 4 * matrix.nnz * columns.shape[1]:  # SciPy scans an unsorted row for every value
-        return np.vstack(
-            [lookup(matrix[rows].toarray(), columns[rows]) for rows in chunks(np.full(size, width), CACHE_CELLS)]
-        )
-    rows = np.repeat(np.arange(size, dtype=np.int32), columns.shape[1])
-    return matrix[rows, columns.ravel()].reshape(columns.shape)
+    return _cells(matrix, columns.ravel(), np.arange(len(columns) + 1) * columns.shape[1]).reshape(columns.shape)
 
 
 def pair_dots(left: Matrix, right: sp.csr_array, columns: np.ndarray) -> np.ndarray:
     """`lookup(left @ right.T, columns)`, computed for those pairs alone."""
-    width, parts = left.shape[1], []
-    for rows in chunks(np.full(len(columns), width), CACHE_CELLS):
-        dense = left[rows] if isinstance(left, np.ndarray) else left[rows].toarray()
-        picked = right[columns[rows].ravel()]
-        shift = np.repeat(np.arange(len(dense), dtype=np.int32) * width, np.diff(picked.indptr[:: columns.shape[1]]))
-        parts.append(from_rows(picked.data, picked.indices + shift, picked.indptr, dense.size) @ dense.ravel())
-    return np.concatenate(parts).reshape(columns.shape)
+    picked = right[columns.ravel()]
+    picked.data *= _cells(left, picked.indices, picked.indptr[:: columns.shape[1]])
+    return (picked @ np.ones(picked.shape[1], np.float32)).reshape(columns.shape)
 
 
 def whole(vectors: np.ndarray) -> np.ndarray:

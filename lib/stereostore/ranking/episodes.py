@@ -21,7 +21,7 @@ BANDS = np.array([0, 1, 2, 4, 8, 16, 32])
 FOLD_SEED, CUT_SEED, SAMPLE_SEED = 7001, 7002, 7003
 
 
-def weighted_content(data: Dataset, settings: Model) -> sp.csr_array:
+def unit_content(data: Dataset, settings: Model) -> sp.csr_array:
     return normalised(compact(data.items.features.view(settings.features)), 2)
 
 

@@ -1,6 +1,5 @@
 """The trained model. Spark's batches and the reader both call it, and get the same lists."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,65 +10,21 @@ from stereostore.config.model import Model
 from stereostore.data import Items, Users, draw
 from stereostore.errors import InputError
 from stereostore.ranking import bundle
-from stereostore.ranking.arrays import places
 from stereostore.ranking.budget import Budget
+from stereostore.ranking.lists import Audiences, Collector, Lists
 from stereostore.ranking.ranker import Ranker
-from stereostore.ranking.retrieval import BLEND, FALLBACK, Candidates, Retriever
-from stereostore.ranking.rules import Ranked, ranked, varied, with_new_items
-from stereostore.ranking.signals import SIGNALS
+from stereostore.ranking.retrieval import Retriever
+from stereostore.ranking.rules import with_new_items
+from stereostore.ranking.stage import TIERS, Stage, tier_numbers
 
-TIERS = ("first_screen", "few_shot", "warm")
-RANKER = "ranker"
-SIMPLE = {"blend": BLEND, "popularity": FALLBACK, "neighbours": "covisits.all"}
-"""The simple models, each of which orders the candidates by one clue."""
-LABELS = {"blend": "several signals agree", "user": "the number of the user's interactions"}
-AUDIENCE_DRAWS = 25
-"""How many users, on average, are tried for each new item besides those to whom the signals propose it."""
-
-
-def tier_numbers(lengths: np.ndarray, warm_from: int) -> np.ndarray:
-    return np.digitize(lengths, [1, warm_from])
-
-
-def model_scores(model: str, ranker: Ranker | None, candidates: Candidates) -> np.ndarray:
-    if model == RANKER and ranker:
-        return ranker.scores(candidates)
-    return candidates.values.get(SIMPLE[model], candidates.values[BLEND])
-
-
-@dataclass(frozen=True)
-class Lists:
-    """One entry a place. Lists are in order of user and rank, and audiences in order of item and rank."""
-
-    users: np.ndarray
-    """Rows of the batch."""
-    items: np.ndarray
-    """Positions in the catalogue."""
-    ranks: np.ndarray
-    scores: np.ndarray
-    tiers: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-
-@dataclass(frozen=True)
-class Stage:
-    """What serves one pool of items."""
-
-    retriever: Retriever
-    ranker: Ranker | None
-    models: list[str]
-    """The model that serves each tier."""
-
-
-Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Users, items and scores."""
+TABLES = MAIN, NEW, AUDIENCES = "recommendations", "new_item_recommendations", "item_audiences"
+DRAWS_PER_PLACE = 2.5
 
 
 @dataclass(frozen=True)
 class Recommender:
     known: Stage
+    """Serves all the available items."""
     new: Stage
     warm_from: int
     validation: dict[str, float]
@@ -88,45 +43,28 @@ class Recommender:
         return (users.history.lengths >= self.warm_from) & self.settings.hand_over_warm
 
     def recommend(self, users: Users, n: int | None = None) -> Lists:
-        return self._serve(users, n, "recommendations")["recommendations"]
+        return self._serve(users, n, MAIN)[MAIN]
 
     def recommend_new(self, users: Users, n: int | None = None) -> Lists:
-        return self._serve(users, n, "new_item_recommendations")["new_item_recommendations"]
+        return self._serve(users, n, NEW)[NEW]
 
     def lists(self, users: Users) -> dict[str, Lists]:
         """All three tables. Merging the audiences of several batches by score, then by key, gives that of one."""
-        return self._serve(users, None, "recommendations", "new_item_recommendations", "item_audiences")
+        return self._serve(users, None, *TABLES)
 
     def explain(self, users: Users, item: int, *, new: bool = False) -> list[tuple[str, float]]:
-        """What each signal adds to the item's score for the first user, largest first; `new` for the list of new items."""
-        stage, user = self.new if new else self.known, users.take(np.arange(1))
-        width = self._width(self.settings.list_length)
-        candidates = stage.retriever.candidates(user, width, np.array([[item]]))
-        column = np.append(np.flatnonzero((candidates.items[0] == item) & candidates.valid[0]), width)[0]
-        model = stage.models[self._tiers(user)[0]]
-        if model == RANKER and stage.ranker:
-            shares = stage.ranker.contributions(candidates.matrix(stage.ranker.names)[0, column])
-        else:
-            shares = {SIMPLE[model]: float(model_scores(model, None, candidates)[0, column])}
-        totals: dict[str, float] = Counter()  # type: ignore[assignment]
-        for name, share in shares.items():
-            signal = name.partition(".")[0]
-            totals[LABELS.get(signal) or SIGNALS[signal].LABEL] += share
-        return sorted(totals.items(), key=lambda entry: -entry[1])
+        """What each signal adds to the item's score for the first user, largest first. `new` picks the list."""
+        user = users.take(np.arange(1))
+        tier = tier_numbers(user.history.lengths, self.warm_from)[0]
+        return (self.new if new else self.known).explain(user, tier, item)
 
     def save(self, folder: Path) -> None:
-        def stage(part: Stage) -> dict[str, Any]:
-            return {
-                "tables": part.retriever.tables,
-                "ranker": part.ranker and asdict(part.ranker),
-                "models": part.models,
-            }
-
-        tree = {"known": stage(self.known), "new": stage(self.new), "content": self.known.retriever.content}
-        facts = {"warm_from": self.warm_from, "validation": self.validation, "notes": self.notes}
-        bundle.write(
-            folder, tree | facts | {"settings": self.settings.model_dump(mode="json"), "budget": asdict(self.budget)}
-        )
+        tree: dict[str, Any] = {"warm_from": self.warm_from, "validation": self.validation, "notes": self.notes}
+        tree |= {"settings": self.settings.model_dump(mode="json"), "budget": asdict(self.budget)}
+        for name, stage in ("known", self.known), ("new", self.new):
+            ranker = stage.ranker and asdict(stage.ranker)
+            tree[name] = {"tables": stage.retriever.tables, "ranker": ranker, "models": stage.models}
+        bundle.write(folder, tree | {"content": self.known.retriever.content})
 
     @classmethod
     def load(cls, folder: Path, items: Items) -> Self:
@@ -139,73 +77,30 @@ class Recommender:
 
         return cls(stage("known"), stage("new"), tree["warm_from"], tree["validation"], tree["notes"])
 
-    def _tiers(self, users: Users) -> np.ndarray:
-        return tier_numbers(users.history.lengths, self.warm_from)
-
-    def _width(self, n: int) -> int:
-        return max(self.budget.candidates, 2 * n, 2 * self.settings.list_length)
-
-    def _serve(self, users: Users, n: int | None, *tables: str) -> dict[str, Lists]:
+    def _serve(self, users: Users, n: int | None, *wanted: str) -> dict[str, Lists]:
         n = self.settings.list_length if n is None else n
         if n < 1:
             raise InputError(f"A list needs a length of 1 or more, not {n}.")
-        n = min(n, max(len(self.known.retriever.items), 1))
-        nothing: Entries = np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32)
-        parts = {table: [nothing] for table in ("recommendations", "new_item_recommendations", "item_audiences")}
-        pool, slots = self.new.retriever.pool, self.settings.new_item_slots
-        draws = min(len(pool), -(-AUDIENCE_DRAWS * len(pool) // self.budget.population)) * ("item_audiences" in tables)
-        for rows in self.known.retriever.blocks(users, self._width(n) + draws):
+        items, pool, slots = self.known.retriever.items, self.new.retriever.pool, self.settings.new_item_slots
+        tiers = tier_numbers(users.history.lengths, self.warm_from)
+        names = np.array(TIERS, object)[tiers]
+        tables = {MAIN: Collector(names), NEW: Collector(names), AUDIENCES: Audiences(names, users.keys, n)}
+        # Each user is also tried on a run of new items that their key picks, so that every one gets an audience.
+        draws = int(np.ceil(len(pool) * min(DRAWS_PER_PLACE * max(n, 10) / self.budget.population, 1)))
+        draws, n = draws * (AUDIENCES in wanted), min(n, max(len(items), 1))
+        for rows in self.known.retriever.blocks(users, self.known.width(n) + draws):
             block, new = users.take(rows), None
-            if len(pool) and (slots or tables != ("recommendations",)):
+            if len(pool) and (NEW in wanted or slots):
                 starts = (draw(block.keys, 0) * len(pool)).astype(int)
                 extra = pool[(starts[:, None] + np.arange(draws)) % len(pool)] if draws else None
-                new, pairs = self._rank(self.new, block, n, extra)
-                parts["new_item_recommendations"].append(_entries(rows, *new))
+                new, pairs = self.new.rank(block, tiers[rows], n, extra)
+                tables[NEW].add(rows, *new)
                 if draws:
-                    audiences = parts["item_audiences"]
-                    audiences.append(_entries(rows, *pairs))
-                    if sum(len(part[0]) for part in audiences[1:]) > max(len(audiences[0][0]), 2**20):
-                        audiences[:] = [_audiences(audiences, users.keys, n)]
+                    tables[AUDIENCES].add(rows, *pairs)
             served = np.flatnonzero(~self.handed_over(block))
-            if "recommendations" in tables and len(served) and len(self.known.retriever.pool):
-                top, _ = self._rank(self.known, block.take(served), n)
+            if MAIN in wanted and len(served) and len(self.known.retriever.pool):
+                top, _ = self.known.rank(block.take(served), tiers[rows[served]], n)
                 if new and slots:
-                    top = with_new_items(
-                        top, (new[0][served], new[1][served]), self.known.retriever.items.variants, slots
-                    )
-                parts["recommendations"].append(_entries(rows[served], *top))
-        parts["item_audiences"] = [_audiences(parts["item_audiences"], users.keys, n)]
-        names, found = np.array(TIERS, object)[self._tiers(users)], {}
-        for table in tables:
-            rows, items, scores = map(np.concatenate, zip(*parts[table], strict=True))
-            ranks = places(np.unique(items if table == "item_audiences" else rows, return_counts=True)[1]) + 1
-            found[table] = Lists(rows, items, ranks.astype(np.int32), scores, names[rows])
-        return found
-
-    def _rank(self, stage: Stage, users: Users, n: int, extra: np.ndarray | None = None) -> tuple[Ranked, Ranked]:
-        """The users' lists, and every pair that was tried with a score that is comparable between users."""
-        width, tiers = self._width(n), self._tiers(users)
-        candidates = stage.retriever.candidates(users, width, extra)
-        common = RANKER if stage.ranker else "blend"
-        models = {stage.models[tier] for tier in np.unique(tiers)} | ({common} if extra is not None else set())
-        scores = {name: model_scores(name, stage.ranker, candidates) for name in models}
-        own = np.zeros(candidates.items.shape, np.float32)
-        for tier in np.unique(tiers):
-            own[tiers == tier] = scores[stage.models[tier]][tiers == tier]
-        lists = ranked(candidates.items[:, :width], candidates.valid[:, :width], own[:, :width])
-        pairs = np.where(candidates.valid, candidates.items, -1), scores.get(common, own)
-        return varied(lists, stage.retriever.content, self.settings.variety, n), pairs
-
-
-def _entries(rows: np.ndarray, items: np.ndarray, scores: np.ndarray) -> Entries:
-    filled = items >= 0
-    return np.repeat(rows, filled.sum(axis=1)), items[filled], scores[filled]
-
-
-def _audiences(parts: list[Entries], keys: np.ndarray, n: int) -> Entries:
-    """The n best distinct users of each item."""
-    rows, items, scores = map(np.concatenate, zip(*parts, strict=True))
-    order = np.lexsort([rows, keys[rows], -scores, items])
-    order = order[(np.diff(items[order], prepend=-1) != 0) | (np.diff(rows[order], prepend=-1) != 0)]
-    order = order[places(np.unique(items[order], return_counts=True)[1]) < n]
-    return rows[order], items[order], scores[order]
+                    top = with_new_items(top, new[0][served], items.variants, slots)
+                tables[MAIN].add(rows[served], *top)
+        return {name: tables[name].result() for name in wanted}

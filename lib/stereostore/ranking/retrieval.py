@@ -129,7 +129,9 @@ class Retriever:
         matrix, columns = scores.matrix, scores.columns
         seen = seen if columns is None else seen[:, columns]
         if isinstance(matrix, np.ndarray):
-            matrix = matrix.copy()
+            matrix = matrix * self.tables["pool"]["member"][slice(None) if columns is None else columns].astype(
+                np.float32
+            )
             matrix[row_numbers(seen), seen.indices] = 0
         elif self.budget.exact:  # with short histories it is cheaper to let seen items take a place
             matrix = matrix - seen * np.float32(1e30)

@@ -56,11 +56,11 @@ def varied(lists: Ranked, content: sp.csr_array, variety: float, n: int) -> Rank
     return np.where(filled, np.take_along_axis(items, picks, 1), -1), np.take_along_axis(scores, picks, 1)
 
 
-def with_new_items(lists: Ranked, new: Ranked, variants: np.ndarray, slots: int) -> Ranked:
+def with_new_items(lists: Ranked, new: np.ndarray, variants: np.ndarray, slots: int) -> Ranked:
     """Give the last `slots` places to the best new items that are not above them, as far as there are any."""
     n = lists[0].shape[1]
     kept = max(n - slots, 0)
-    items = np.hstack([lists[0][:, :kept], new[0], lists[0][:, kept:]])
+    items = np.hstack([lists[0][:, :kept], new, lists[0][:, kept:]])
     products = np.where(items >= 0, variants[items], -1)
     order = np.argsort(products, axis=1, kind="stable")
     repeated = np.zeros(items.shape, bool)

@@ -8,15 +8,18 @@ import numpy as np
 from stereostore.config.model import Model
 from stereostore.data import Dataset
 from stereostore.ranking.budget import Budget
-from stereostore.ranking.episodes import BANDS, FOLDS, Episodes, Stager, weighted_content
+from stereostore.ranking.episodes import BANDS, Episodes, Stager, unit_content
 from stereostore.ranking.ranker import Examples, Ranker
-from stereostore.ranking.recommender import TIERS, Recommender, Stage, tier_numbers
+from stereostore.ranking.recommender import Recommender
+from stereostore.ranking.signals import meta
+from stereostore.ranking.stage import TIERS, Stage, tier_numbers
 from stereostore.ranking.validation import Trial
 
-MIN_USERS = 100
-"""With fewer users who have interactions, or fewer episodes with a hit, the blend serves in place of a ranker."""
-MISSES = 0.25
-"""The share of the candidates that are not hits on which a ranker trains."""
+MIN_USERS, MIN_HITS = 100, 300
+"""With fewer users who have interactions, or fewer hits in their episodes, the blend serves in place of a ranker."""
+MISSES = 30
+"""How many of an episode's candidates a ranker trains on, besides the hits."""
+MAX_ROWS = 700_000
 
 Staging = Callable[[int, int], Episodes | None]
 
@@ -30,7 +33,7 @@ def train(
 ) -> Recommender:
     """With `reuse`, keep its rankers, tiers and validation figures, and refit only the signals."""
     budget = replace(reuse.budget, population=max(data.population, 1)) if reuse else Budget.of(data, settings)
-    stager = Stager(data, weighted_content(data, settings), settings, budget)
+    stager = Stager(data, unit_content(data, settings), settings, budget)
     progress("Fitting the signals")
     known, new = stager.tonight(new=False), stager.tonight(new=True)
     if reuse:
@@ -49,25 +52,24 @@ def train(
             stages, validation = (stages[0], Stage(new, ranker, models)), validation | figures
         if not settings.variety:
             validation = {name: value for name, value in validation.items() if "variety" not in name}
+    validation = validation | meta.figures(known.tables)
     return Recommender(*stages, warm_from, validation, _notes(data, stages, warm_from, validation))
 
 
 def examples(staging: Staging, budget: Budget) -> Examples | None:
     """The candidates of the training folds' episodes. An episode with no hit says nothing about order."""
     names: list[str] = []
-    random = np.random.default_rng(0)
-    parts, left = [], budget.episodes
-    for fold in range(1, FOLDS):
-        episodes = staging(fold, left) if left > budget.episodes // 10 else None
-        if episodes is None:
-            continue
-        left -= len(episodes.users)
-        for _, candidates, hits in episodes.play(budget.candidates):
+    misses = MISSES / budget.candidates
+    random, parts = np.random.default_rng(0), []
+    for fold in range(1, budget.folds + 1):
+        episodes, room = staging(fold, budget.episodes // budget.folds), MAX_ROWS // budget.folds
+        for _, candidates, hits in episodes.play(budget.candidates) if episodes else ():
             names = names or list(candidates.values)
-            useful = hits.any(axis=1)
-            keep = candidates.valid & useful[:, None] & (hits | (random.random(hits.shape) < MISSES))
-            parts.append((candidates.matrix(names)[keep], hits[keep], keep.sum(axis=1)[useful]))
-    if sum(len(sizes) for *_, sizes in parts) < MIN_USERS:
+            keep = candidates.valid & hits.any(axis=1, keepdims=True) & (hits | (random.random(hits.shape) < misses))
+            parts.append((candidates.matrix(names)[keep], hits[keep], keep.sum(axis=1)[hits.any(axis=1)]))
+            if (room := room - keep.sum()) < 0:
+                break
+    if sum(hits.sum() for _, hits, _ in parts) < MIN_HITS:
         return None
     return Examples(names, *map(np.concatenate, zip(*parts, strict=True)))
 
@@ -98,8 +100,9 @@ def _notes(data: Dataset, stages: tuple[Stage, Stage], warm_from: int, validatio
             notes.append(f"{title}: " + ", ".join(map("{} by {}".format, TIERS, stage.models)) + ".")
     if not budget.exact:
         notes.append(f"Large catalogue: {budget.candidates} candidates a user, from precomputed tables.")
-    if capped := np.count_nonzero(data.users.history.lengths > budget.history):
-        notes.append(f"Signals read the latest {budget.history} interactions of a user; {capped:,} users have more.")
+    for cap, what in {budget.pair_history: "Co-visits count", budget.history: "Signals read"}.items():
+        if capped := np.count_nonzero(data.users.history.lengths > cap):
+            notes.append(f"{what} the latest {cap} interactions of a user; {capped:,} users have more.")
     if "variety_ndcg_cost" in validation:
         cost = validation["variety_ndcg_cost"]
         notes.append(

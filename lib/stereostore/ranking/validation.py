@@ -1,19 +1,28 @@
 """Measures the ranker and the simple models on held-out episodes, and picks one for each tier."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy.sparse as sp
 
+from stereostore.ranking.arrays import lookup
 from stereostore.ranking.episodes import BANDS, Episodes
 from stereostore.ranking.ranker import Ranker
-from stereostore.ranking.recommender import RANKER, SIMPLE, TIERS, model_scores
 from stereostore.ranking.rules import ranked, varied
+from stereostore.ranking.stage import RANKER, SIMPLE, TIERS, model_scores
 
 CUTOFF = 10
 MIN_EPISODES = 30
 CAUGHT_UP = 0.95
 """A user is warm once plain item neighbours reach this share of the best model's NDCG."""
+
+
+def ndcg(lists: np.ndarray, truth: sp.csr_array) -> np.ndarray:
+    """Of each row of items, where -1 is an empty place."""
+    top, discounts = lists[:, :CUTOFF], 1 / np.log2(np.arange(CUTOFF) + 2)
+    hits = (lookup(truth, top.clip(0)) > 0) & (top >= 0)
+    return hits @ discounts / np.cumsum(discounts)[np.diff(truth.indptr).clip(1, CUTOFF) - 1]
 
 
 @dataclass(frozen=True)
@@ -23,37 +32,40 @@ class Trial:
     ndcg: dict[str, np.ndarray]
     varied: dict[str, np.ndarray]
     """The same, after the rule for variety."""
+    baseline: np.ndarray
+    """Of the most popular unseen items, whether or not they were candidates."""
     lengths: np.ndarray
     users: int
 
     @classmethod
     def of(cls, episodes: Episodes, ranker: Ranker | None) -> Self:
         retriever, size = episodes.retriever, len(episodes.users)
-        models = [RANKER] * (ranker is not None) + [
-            name for name in SIMPLE if name != "neighbours" or "covisits" in retriever.tables
-        ]
+        models = [RANKER] * (ranker is not None) + list(SIMPLE)
+        if "covisits" not in retriever.tables:
+            models.remove("neighbours")
         plain, mixed = ({name: np.zeros(size) for name in models} for _ in range(2))
-        discounts = 1 / np.log2(np.arange(CUTOFF) + 2)
-        relevant = np.diff(episodes.truth.indptr)
-        ideal = np.cumsum(discounts)[relevant.clip(1, CUTOFF) - 1]
-        for rows, candidates, hits in episodes.play(retriever.budget.candidates):
+        baseline, no_signals = np.zeros(size), replace(retriever, tables={"pool": retriever.tables["pool"]})
+        for rows, candidates, _ in episodes.play(retriever.budget.candidates):
+            truth = episodes.truth[rows]
             for name in models:
-                items, _ = ranked(candidates.items, candidates.valid, model_scores(name, ranker, candidates))
-                for figures, variety in (plain, 0.0), (mixed, retriever.settings.variety):
-                    top, _ = varied((items, items), retriever.content, variety, CUTOFF)
-                    found = (top[:, :, None] == np.where(hits, candidates.items, -2)[:, None, :]).any(axis=2)
-                    figures[name][rows] = found @ discounts / ideal[rows]
-        keep = relevant > 0
+                lists = ranked(candidates.items, candidates.valid, model_scores(name, ranker, candidates))
+                plain[name][rows] = ndcg(lists[0], truth)
+                mixed[name][rows] = ndcg(varied(lists, retriever.content, retriever.settings.variety, CUTOFF)[0], truth)
+            popular = no_signals.candidates(episodes.users.take(rows), CUTOFF)
+            baseline[rows] = ndcg(np.where(popular.valid, popular.items, -1), truth)
+        keep = np.diff(episodes.truth.indptr) > 0
         plain, mixed = ({name: values[keep] for name, values in figures.items()} for figures in (plain, mixed))
-        return cls(plain, mixed, episodes.users.history.lengths[keep], len(np.unique(episodes.users.keys[keep])))
+        users = len(np.unique(episodes.users.keys[keep]))
+        return cls(plain, mixed, baseline[keep], episodes.users.history.lengths[keep], users)
 
     def choose(self, among: np.ndarray) -> str:
-        """The first model, unless another beats it on these episodes by more than the standard error."""
+        """The best model on these episodes. For users with a history, the first keeps a lead of one standard error."""
         default = next(iter(self.ndcg))
         if among.sum() < MIN_EPISODES:
             return default
         gains = {name: (values - self.ndcg[default])[among] for name, values in self.ndcg.items()}
-        return max(gains, key=lambda name: gains[name].mean() - gains[name].std() / np.sqrt(among.sum()))
+        margin = self.lengths[among].any() / np.sqrt(among.sum())
+        return max(gains, key=lambda name: gains[name].mean() - margin * gains[name].std())
 
     def warm_from(self) -> int:
         """The start of the band from which on plain collaborative filtering does as well as anything."""
@@ -79,5 +91,5 @@ class Trial:
         for group, among in groups.items():
             if among.any():
                 found[f"{group}ndcg_at_10"] = float(served[among].mean())
-                found[f"{group}popularity_ndcg_at_10"] = float(self.ndcg["popularity"][among].mean())
+                found[f"{group}popularity_ndcg_at_10"] = float(self.baseline[among].mean())
         return {prefix + name: value for name, value in found.items()}

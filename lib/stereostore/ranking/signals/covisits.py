@@ -7,19 +7,15 @@ from stereostore.ranking.arrays import best, best_of_product, compact, row_numbe
 from stereostore.ranking.signals.base import Batch, Clue, Scores, Tables, Training, latest, strengths
 
 LABEL = "had by the users who had the same items"
-MAX_PAIRS = 60_000_000
 
 
 def neighbours(data: Training) -> sp.csr_array:
     """(items, items): each item's strongest co-visits, with heavy users and popular items discounted."""
-    cap = data.budget.history
-    while cap > 2 and np.square(data.users.history.lengths.clip(max=cap)).sum() > MAX_PAIRS:
-        cap = cap * 3 // 4
-    history = latest(data.users.history, cap)
+    history = latest(data.users.history, data.budget.pair_history)
     visits = compact(history.matrix(strengths(history)))
     counts = np.bincount(history.items, minlength=len(data.items))
     outward = scaled(compact(visits.T), (counts + 3.0) ** -0.7)
-    onward = scaled(visits, (history.lengths + 3.0) ** -0.5, (counts + 3.0) ** -0.3)
+    onward = scaled(visits, (history.lengths + 3.0) ** -0.5, (counts + 3.0) ** -0.3 * (1 if data.new else data.in_pool))
     table = best_of_product(outward, onward, data.budget.neighbours + 1)
     table = with_values(table, table.data * (table.indices != row_numbers(table)))
     table.eliminate_zeros()
@@ -33,9 +29,8 @@ def fit(data: Training) -> Tables | None:
 def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
     table = tables["neighbours"]
     near = batch.profile @ table
-    found: dict[str, Clue] = {"all": Scores(near)}
-    if batch.budget.exact:
-        found["two_steps"] = Scores(best(near, 40) @ table)
-        if batch.users.circle is not None:
-            found["friends"] = Scores(best(batch.friends_profile, 50) @ table)
+    onward = max(batch.budget.neighbours // 8, 8)
+    found: dict[str, Clue] = {"all": Scores(near), "two_steps": Scores(best(near, onward) @ table)}
+    if batch.users.circle is not None:
+        found["friends"] = Scores(best(batch.friends_profile, onward) @ table)
     return found

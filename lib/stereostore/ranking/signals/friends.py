@@ -1,9 +1,11 @@
 """What the user's friends have had. Friends count more who resemble the user, or the user's other friends."""
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.ranking.arrays import normalised, row_numbers
+from stereostore.ranking.arrays import lookup, normalised, row_numbers
 from stereostore.ranking.signals.base import Batch, Clue, Scores, Tables, Training
 
 LABEL = "had by the user's friends"
@@ -30,7 +32,7 @@ def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
     count = np.diff(links.indptr)[:, None]
     active = np.bincount(row_numbers(links), sizes, len(count))[:, None]
     return {
-        "count": Scores(batch.from_friends(np.ones(links.nnz))).__call__,
+        "count": partial(lookup, batch.from_friends(np.ones(links.nnz))),
         "share": Scores(batch.friends_profile),
         "same_items": Scores(batch.from_friends(agreement(batch.profile, theirs))),
         "alike": Scores(batch.from_friends(alike**2 * sizes**-0.5)),

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.ranking.arrays import best, compact, from_rows, lookup, normalised, scaled
+from stereostore.ranking.arrays import Matrix, best, compact, from_rows, lookup, normalised, scaled
 from stereostore.ranking.signals.base import Batch, Clue, Scores, Tables, Training, latest
 
 LABEL = "near the places of the user and their friends"
@@ -18,7 +18,7 @@ def _keys(points: np.ndarray) -> np.ndarray:
     return cubes @ np.array([1, 2**18, 2**36]) + (np.arange(len(CELL_KM)) << 54)
 
 
-def _members(cells: np.ndarray, present: np.ndarray, width: int) -> sp.csr_array:
+def _members(cells: np.ndarray, present: Matrix, width: int) -> sp.csr_array:
     return from_rows(
         np.broadcast_to(present, cells.shape).flatten(),
         cells.ravel(),
@@ -32,7 +32,7 @@ def fit(data: Training) -> Tables | None:
     if points is None or data.settings.features == "stereotypes":
         return None
     keys, cells = np.unique(_keys(points).ravel(), return_inverse=True)
-    members = _members(cells.reshape(len(points), -1), points.any(axis=1)[:, None], len(keys))
+    members = _members(cells.reshape(len(points), -1), points.any(axis=1, keepdims=True), len(keys))
     visits = compact(scaled(members, data.in_pool * (data.counts + 0.5)).T)
     favourites = best(normalised(visits), data.budget.neighbours // 2)
     return {"keys": keys, "members": members, "favourites": favourites, "visits": members.T @ data.counts}
@@ -47,7 +47,9 @@ def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
     if home is not None:
         keys = _keys(home)
         found = np.searchsorted(tables["keys"], keys).clip(max=members.shape[1] - 1)
-        shares["home"] = _members(found, (tables["keys"][found] == keys) & home.any(axis=1)[:, None], members.shape[1])
+        shares["home"] = _members(
+            found, (tables["keys"][found] == keys) & home.any(axis=1, keepdims=True), members.shape[1]
+        )
     if batch.users.circle is not None:
         shares["friends"] = batch.friends_profile @ members
     result: dict[str, Clue] = {}

@@ -21,7 +21,10 @@ def fit(data: Training) -> Tables | None:
         follows += sp.csr_array((np.full(len(later), gap**-0.7, np.float32), cells), shape=(size, size))
     discount = (np.bincount(history.items, minlength=size) + 3.0) ** -0.7
     ways = {"after": follows} | ({"before": follows.T} if data.budget.exact else {})
-    return {name: best(scaled(compact(pairs), discount), data.budget.neighbours) for name, pairs in ways.items()}
+    return {
+        name: best(scaled(compact(pairs), discount, data.in_pool), data.budget.neighbours)
+        for name, pairs in ways.items()
+    }
 
 
 def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
