@@ -6,6 +6,10 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pytest
 
+from stereostore.config import load_config
+from stereostore.sources import read_inputs
+from stereostore.spark.session import cluster
+
 LOG = {"user": "user", "item": "item"}
 DAY = 86_400
 T = 1_700_000_000
@@ -122,7 +126,7 @@ def test_ids_take_the_types_of_the_store_only_if_exact(read, refused, write):
     assert "such as '007'. The store has integer ids" in problems
 
 
-def test_all_problems_are_listed_together(refused, write):
+def test_all_problems_are_listed_together(refused, write, caplog):
     columns = {
         "id": [1.0, 2.0**60],
         "price": ["ask", "call"],
@@ -150,6 +154,7 @@ def test_all_problems_are_listed_together(refused, write):
     ):
         assert remedy in problems
     assert len(problems.splitlines()) == 9
+    assert "UNRESOLVED_COLUMN" not in caplog.text
 
 
 def test_nanosecond_times_with_no_zone_are_utc_in_any_session(read, write, spark):
@@ -194,10 +199,6 @@ def test_an_order_is_not_a_time(read, refused, write, items):
 
 @pytest.mark.slow
 def test_delta_is_pinned_to_one_version(spark, tmp_path):
-    from stereostore.config import load_config
-    from stereostore.sources import read_inputs
-    from stereostore.spark.session import cluster
-
     folder = str(tmp_path / "items")
     spark.range(2).write.format("delta").save(folder)
     spark.range(3).write.format("delta").mode("overwrite").saveAsTable("default.source_users")

@@ -2,12 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
+from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
 
@@ -111,6 +114,20 @@ class Audit:
             value = tally.frame.where(check.rows).selectExpr(f"min(left(string({check.example}), 60))").collect()
             message += f", such as {value[0][0]!r}"
         self.problems.append(f"{message}. {check.remedy}")
+
+
+@contextmanager
+def without_spark_logs() -> Iterator[None]:
+    """PySpark logs a stack trace for each faulty expression, even one that is caught and reported."""
+    loggers = [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("SQL", "DataFrame")]
+    states = [logger.disabled for logger in loggers]
+    for logger in loggers:
+        logger.disabled = True
+    try:
+        yield
+    finally:
+        for logger, state in zip(loggers, states, strict=True):
+            logger.disabled = state
 
 
 def counted(count: int, noun: str) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime
 from pyspark.sql import Column
 
 from stereostore.config import Config
-from stereostore.sources.audit import Audit
+from stereostore.sources.audit import Audit, without_spark_logs
 from stereostore.sources.entities import Population
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.inputs import Inputs
@@ -16,6 +16,7 @@ from stereostore.sources.table import Table
 from stereostore.spark.session import Cluster
 
 
+@without_spark_logs()
 def read_inputs(
     cluster: Cluster,
     config: Config,

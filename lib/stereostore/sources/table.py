@@ -44,6 +44,8 @@ class Table:
             audit.problems += error.problems
         except SPARK_ERRORS as error:
             remedy = f"Check `{key}.source` and `{key}.format`."
+            if "CHARSET" in str(error):
+                remedy = f"Set `{key}.encoding` to a name that Java knows, such as windows-1252."
             if "COLUMN_ALREADY_EXISTS" in str(error):
                 remedy = f"Two names differ only in letter case, or not at all: name the columns in `{key}.columns`."
             audit.problems.append(f"{key}: cannot read {source.source}: {cause(error)} {remedy}")
@@ -152,7 +154,7 @@ class Table:
         # As text, "4.5" > 4 is an error or is false, depending on Spark's ANSI setting.
         condition = _BESIDE_NUMBER.sub(as_number, where)
         frame = self.frame.where(sf.expr(condition) | sf.expr(self.malformed))
-        frame.columns  # noqa: B018  Spark Connect finds a fault only when it is asked for the schema
+        frame.selectExpr("1").columns  # noqa: B018  Spark Connect finds a fault only when asked for a new schema
         return frame
 
 
