@@ -52,7 +52,8 @@ def test_the_driver_takes_only_the_catalogue_and_a_sample_within_its_budget(spar
 
 @pytest.mark.slow
 def test_meta_learners_and_the_handover(spark, tmp_path):
-    model = {"meta": {}, "warm_from": 12, "hand_over_warm": True, "list_length": 5, "new_item_slots": 1}
+    meta = {"dimensions": 8, "graph_steps": 5, "episodes": 200, "steps": 10}
+    model = {"meta": meta, "warm_from": 12, "hand_over_warm": True, "list_length": 5, "new_item_slots": 1}
     shop = Shop(tmp_path, spark, items=200, users=400, interactions=5000, model=model)
     shop.befriend()
     release, lists = shop.run(), shop.table("recommendations")

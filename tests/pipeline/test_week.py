@@ -167,6 +167,7 @@ def test_saturday_forgets_a_user_down_to_the_bytes(shop):
 def test_sunday_keeps_the_model_serves_active_users_and_compacts_the_history(shop, monkeypatch):
     monkeypatch.setattr(coordinates, "MAX_HISTORY_PARTS", 2)
     shop.configure(retention={"releases": 2, "history_days": 4})
+    shop.replace("items", shop.source("items").query("item_id != 'twin'"))
     sunday = shop.run(date="2025-01-12", keep_model=True, active_days=40)
     assert files_holding(shop.store, LEAVER) == []
     assert sunday.validation == shop.thursday.validation

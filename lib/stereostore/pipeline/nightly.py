@@ -12,8 +12,12 @@ from stereostore.pipeline.night import Night, new_release
 from stereostore.pipeline.opening import Progress, Spark, cluster_of, inputs_of, moment, open_store, quiet
 from stereostore.sources.paths import check_paths
 from stereostore.stereotypes import Definition
+from stereostore.store.bundle import Bundle
 from stereostore.store.release import Release
 from stereostore.store.store import Store
+
+TRAINED_WITH = ("features", "without", "meta")
+"""The keys under `model` that decide what the rankers take as input."""
 
 
 @dataclass(frozen=True)
@@ -112,8 +116,12 @@ def _night(
     parent = store.live.release
     if parent and date < parent.date:
         raise SetupError(f"The live release is dated {parent.date}, after {date}. For a past date, use `backfill`.")
-    if options.keep_model and not (parent and parent.bundle):
-        raise SetupError("There is no model to keep. Run once without --keep-model.")
+    if options.keep_model:
+        kept = Bundle.load(store.bundle(parent.bundle)).model.settings if parent and parent.bundle else None
+        if kept is None or any(getattr(kept, key) != getattr(config.model, key) for key in TRAINED_WITH):
+            raise SetupError(
+                f"--keep-model needs a live model with the same {', '.join(TRAINED_WITH)}. Run without it."
+            )
     progress("Reading the inputs")
     with cluster_of(config, spark) as handle:
         pinned = [store.definition(pin) for pin in store.live.pins if not definition or pin != definition.id]

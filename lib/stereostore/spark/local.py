@@ -37,6 +37,7 @@ def settings(small: bool) -> dict[str, str]:
         "spark.sql.adaptive.enabled": str(not small),
         "spark.sql.shuffle.partitions": str((os.cpu_count() or 1) * (1 if small else 4)),
         "spark.sql.autoBroadcastJoinThreshold": "32m",
+        "spark.sql.inMemoryColumnarStorage.compressed": "false",
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.sql.ui.explainMode": "simple",
         "spark.python.sql.dataFrameDebugging.enabled": "false",

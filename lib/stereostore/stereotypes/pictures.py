@@ -46,9 +46,9 @@ def _dendrogram(name: str, seen: LabelEvidence) -> "Figure":
 
     heights = np.concatenate([[0], seen.tree[:, 2], seen.tree[-1:, 2] * 1.05])
     cut = heights[seen.merges : seen.merges + 2].mean()
-    axes = _axes(f"{name}: Ward's tree, cut after {seen.merges} merges", (7, 6.5), left=0.25)
+    axes = _axes(f"{name}: Ward's tree; no group reaches past the line", (7, 6.5), left=0.25)
     labels = [_text(label) for label in seen.labels]
-    style = {"orientation": "right", "color_threshold": cut, "above_threshold_color": "grey", "leaf_font_size": 7}
+    style = {"orientation": "right", "color_threshold": 0, "leaf_font_size": 7}
     dendrogram(seen.tree, SHOWN, "lastp", labels=labels, ax=axes, **style)
     axes.axvline(cut, color="black", linestyle="--")
     axes.set_xlabel("distance; a number in brackets is the size of a branch that is not drawn")

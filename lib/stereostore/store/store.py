@@ -36,6 +36,7 @@ def write_whole(path: Path, text: str) -> None:
 class Store:
     def __init__(self, address: Address, spark: "SparkSession | None" = None) -> None:
         self.address, self.files = address, address.files
+        self.alone = False  # whether it holds the lock, so that no other command can be writing
         self.tables: Tables
         if address.catalog and spark:
             from stereostore.store.catalog import Catalog
@@ -133,7 +134,8 @@ class Store:
         retained, names = self.retained(), self.tables.names()
 
         def keep(part: str, held: set[str | None]) -> bool:
-            return part in held or (self.live.in_flight(part) and not (failed and part.startswith(failed)))
+            running = not self.alone and self.live.in_flight(part) and not (failed and part.startswith(failed))
+            return part in held or running
 
         for table in KEYS:
             if archive(table) in names:
@@ -189,7 +191,11 @@ class Store:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise ConflictError("Another command is changing this store. Run again when it has ended.") from None
-            yield
+            self.alone = True
+            try:
+                yield
+            finally:
+                self.alone = False
 
     def _conflict(self) -> ConflictError:
         return ConflictError("Another command changed the store first, so this one changed nothing. Run it again.")
