@@ -74,4 +74,4 @@ def test_a_huge_history_and_a_huge_item_are_capped_and_reported(rows):
     found = model.recommend(data.users.take(np.argsort(-data.users.history.lengths)[:2]))
     assert len(found) == 20
     assert (data.items.ids.to_numpy()[found.items[:10]] >= 100_000).all()
-    assert any("1 users have more" in note for note in model.notes)
+    assert any("users with more: 1." in note for note in model.notes)

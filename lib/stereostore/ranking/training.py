@@ -92,9 +92,8 @@ def _judge(trial: Trial | None, warm_from: int, prefix: str) -> tuple[list[str],
 
 def _notes(data: Dataset, stages: tuple[Stage, Stage], warm_from: int, validation: dict[str, float]) -> list[str]:
     budget, settings = stages[0].retriever.budget, stages[0].retriever.settings
-    notes = [
-        f"Users are warm from {warm_from} interactions" + (", and are handed over." if settings.hand_over_warm else ".")
-    ]
+    fate = ", and are handed over" if settings.hand_over_warm else ""
+    notes = [f"Users are warm from {warm_from} interactions{fate}."]
     for title, stage in zip(("Recommendations", "New items"), stages, strict=True):
         if len(stage.retriever.pool):
             notes.append(f"{title}: " + ", ".join(map("{} by {}".format, TIERS, stage.models)) + ".")
@@ -102,10 +101,8 @@ def _notes(data: Dataset, stages: tuple[Stage, Stage], warm_from: int, validatio
         notes.append(f"Large catalogue: {budget.candidates} candidates a user, from precomputed tables.")
     for cap, what in {budget.pair_history: "Co-visits count", budget.history: "Signals read"}.items():
         if capped := np.count_nonzero(data.users.history.lengths > cap):
-            notes.append(f"{what} the latest {cap} interactions of a user; {capped:,} users have more.")
+            notes.append(f"{what} the latest {cap} interactions of a user; users with more: {capped:,}.")
     if "variety_ndcg_cost" in validation:
-        cost = validation["variety_ndcg_cost"]
-        notes.append(
-            f"Variety {settings.variety:g} costs {cost:.4f} of NDCG@10, leaving {validation['ndcg_at_10']:.4f}."
-        )
+        cost, left = validation["variety_ndcg_cost"], validation["ndcg_at_10"]
+        notes.append(f"Variety {settings.variety:g} costs {cost:.4f} of NDCG@10, leaving {left:.4f}.")
     return notes

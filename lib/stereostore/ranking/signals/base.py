@@ -18,6 +18,7 @@ Tables = dict[str, Matrix]
 
 
 def latest(history: History, n: int) -> History:
+    """Each user's last n items."""
     return history.where(history.lengths[history.rows] - history.positions <= n)
 
 

@@ -6,6 +6,8 @@ from stereostore.ranking.arrays import best, compact, normalised, pair_dots, sca
 from stereostore.ranking.signals.base import Batch, Clue, Scores, Tables, Training
 
 LABEL = "resembles the user's items"
+NEW_HOLDERS = 60
+"""Metadata is all that proposes a new item, so its table is never shorter than this."""
 
 
 def fit(data: Training) -> Tables | None:
@@ -16,7 +18,7 @@ def fit(data: Training) -> Tables | None:
     lengths = np.sqrt(content**2 @ rarity).clip(1e-6)
     holders = compact(scaled(content, data.in_pool * (1.0 + data.counts) ** 0.25 / lengths).T)
     tables = {"rarity": rarity.astype(np.float32), "lengths": lengths.astype(np.float32)}
-    return tables | {"holders": best(holders, data.budget.neighbours)}
+    return tables | {"holders": best(holders, max(data.budget.neighbours, NEW_HOLDERS * data.new))}
 
 
 def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
@@ -24,7 +26,7 @@ def clues(tables: Tables, batch: Batch) -> dict[str, Clue]:
     taste, recent = (scaled(profile @ content, columns=rarity) for profile in (batch.profile, batch.recent))
     rarest = normalised(scaled(taste, columns=rarity), 2)
     return {
-        "shared": Scores(best(taste, 30 if batch.budget.exact else 4) @ tables["holders"]),
+        "shared": Scores(best(rarest if batch.new else taste, 30 if batch.budget.exact else 5) @ tables["holders"]),
         "all": lambda items: pair_dots(taste, content, items) / tables["lengths"][items],
         "recent": lambda items: pair_dots(recent, content, items) / tables["lengths"][items],
         "rarest": lambda items: pair_dots(rarest, content, items),
