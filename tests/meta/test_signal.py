@@ -18,7 +18,7 @@ def recommender(dataset, small):
 
 
 def test_the_learners_are_validated_and_feed_the_ranker(recommender):
-    figures = meta.figures(recommender.known.retriever.tables)
+    figures = recommender.validation
     assert {f"meta_{name}_ndcg_at_10_shots_{k}" for name in ("maml", "prototypical") for k in (0, 5)} <= set(figures)
     assert figures["meta_maml_ndcg_at_10_shots_5"] > 0.3
     assert {"meta.maml", "meta.prototypical"} <= set(recommender.known.ranker.names)
