@@ -80,7 +80,7 @@ def _blocks(blocks: Iterable[str | pd.DataFrame | Figure]) -> Iterable[str]:
             yield _image(block)
         else:
             cells = block.to_html(index=False, border=0, na_rep="", float_format="{:.3f}".format, justify="left")
-            yield f'<div class="table">{cells}</div>'
+            yield f'<div class="table">{cells}</div>'.replace(" ± ", "&nbsp;±&nbsp;")
 
 
 def _image(figure: Figure) -> str:

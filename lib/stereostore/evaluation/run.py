@@ -75,8 +75,9 @@ def _method(data: Snapshot, specs: Specs, quick: bool) -> Section:
     protocol = (
         "There is one 70/30 split, and each model has its default setting. Paired t-tests are over the users."
         if quick
-        else f"Figures are the mean ± standard deviation of {splits.ROUNDS} 70/30 splits. Each model chose among three "
-        "settings within each split's training data. Paired t-tests are over the splits, corrected for their overlap."
+        else f"Figures are the mean ± standard deviation of {splits.ROUNDS} splits, each 70/30. "
+        "Each model chose among three settings within each split's training data. "
+        "Paired t-tests are over the splits, corrected for their overlap."
     )
     caveat = "The verdict picks the best of many models, which flatters it a little."
     names = pd.DataFrame([(name, MEANINGS[name]) for name in view_names(specs, quick)], columns=["features", "meaning"])

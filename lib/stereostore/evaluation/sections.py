@@ -33,7 +33,7 @@ def cold_start(measurements: list[Measurement], histograms: Mapping[str, np.ndar
     every, title = summarise(measurements), TITLES[measurements[0].experiment]
     partial = every.model.str.endswith("pct")
     results = every[~partial]
-    listed = results[results.model.isin(results.model[results.metric == "ndcg_at_10"])]
+    listed = _having(results, "ndcg_at_10")
     found = [
         Section(
             f"{title}: is the list good?",
@@ -57,12 +57,14 @@ def cold_start(measurements: list[Measurement], histograms: Mapping[str, np.ndar
         tests = [*_paired(measurements, "pr_auc"), *_paired(select(measurements, model="nnsr"), PRECISIONS[-1])]
         found.append(Section(f"{title}: will it be consumed?", [text, _roc(histograms), *tables, *tests]))
     if (results.metric == "rmse").any():
-        rated = results[results.model.isin(results.model[results.metric == "rmse"])]
-        rated = rated.merge(rated.loc[rated.metric == "rmse", ["model", "features"]])
         text = "Errors are in the ratings' own units. Solvers learn standard scores, from training ratings alone."
-        errors = _grid(rated, ["rmse", "mae", "columns", "cpu_seconds_ratings"])
+        errors = _grid(_having(results, "rmse"), ["rmse", "mae", "columns", "cpu_seconds_ratings"])
         found.append(Section(f"{title}: how will it be rated?", [text, errors, *_paired(measurements, "rmse")]))
     return found
+
+
+def _having(results: pd.DataFrame, metric: str) -> pd.DataFrame:
+    return results.merge(results.loc[results.metric == metric, ["model", "features"]])
 
 
 def _grid(results: pd.DataFrame, names: list[str]) -> pd.DataFrame:
