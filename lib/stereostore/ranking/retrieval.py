@@ -77,11 +77,7 @@ class Retriever:
 
     def candidates(self, users: Users, width: int, extra: np.ndarray | None = None) -> Candidates:
         """The `width` eligible items that the signals back most, then any `extra` (users, n) items."""
-        history = liked(users.history, self.settings)
-        nobody = Circle(compact(sp.csr_array((len(users), 0))), compact(sp.csr_array((0, len(self.items)))))
-        circle = (users.circle or nobody) if "friends" in self.tables else None
-        kept = replace(users, history=latest(history, self.budget.history), circle=circle)
-        batch = Batch(self.items, self.content, kept, self.pool, self.new, self.settings, self.budget)
+        batch = self._batch(users)
         clues = {
             f"{name}.{key}": clue
             for name, signal in SIGNALS.items()
@@ -89,21 +85,13 @@ class Retriever:
             for key, clue in signal.clues(self.tables[name], batch).items()
         }
         proposers = {name: clue for name, clue in clues.items() if isinstance(clue, Scores)}
-        barred = users.history
-        if self.settings.repeats:
-            barred = barred.where(disliked(barred, self.settings))
+        barred = users.history.where(disliked(users.history, self.settings)) if self.settings.repeats else users.history
         seen = compact(barred.matrix())
         ballots = [self._ballot(scores, seen, width) for scores in proposers.values()]
         if self.settings.repeats:
             ballots.append(best(batch.profile, width))
         votes = self._count(ballots, seen, width)
-
-        chosen = best(votes, votes.shape[1] if self._has_variants else width)
-        if self._has_variants:
-            chosen = one_of_each(chosen, self.items.variants, width)
-        valid = np.arange(width) < np.diff(chosen.indptr)[:, None]
-        items, blend = np.zeros(valid.shape, np.int32), np.zeros(valid.shape, np.float32)
-        items[valid], blend[valid] = chosen.indices, chosen.data
+        items, valid, blend = self._elect(votes, width)
         if extra is not None:
             rows = np.repeat(np.arange(len(users)), extra.shape[1])
             allowed = self._eligible(rows, extra.ravel(), seen).reshape(extra.shape)
@@ -111,29 +99,42 @@ class Retriever:
             blend = np.hstack([blend, lookup(best(votes, votes.shape[1]), extra)])
 
         values = {name: clue(items) for name, clue in clues.items()}
-        values |= {
-            BLEND: blend,
-            FALLBACK: self.tables["pool"]["prior"][items],
-            "user.interactions": history.lengths[:, None],
-        }
+        values |= {BLEND: blend, FALLBACK: self.tables["pool"]["prior"][items]}
+        values["user.interactions"] = liked(users.history, self.settings).lengths[:, None]
         for name in [*proposers, FALLBACK]:
             highest = (values[name][:, :width] * valid[:, :width]).max(axis=1, keepdims=True)
             values[f"{name}_relative"] = values[name] / np.where(highest > 0, highest, 1)
-        shaped = {
-            name: np.broadcast_to(value.astype(np.float32, copy=False), items.shape) for name, value in values.items()
-        }
-        return Candidates(items, valid, shaped)
+        for name, value in values.items():
+            values[name] = np.broadcast_to(value.astype(np.float32, copy=False), items.shape)
+        return Candidates(items, valid, values)
+
+    def _batch(self, users: Users) -> Batch:
+        """A user with no circle must score as one with no friends does in a batch where others have some."""
+        nobody = Circle(compact(sp.csr_array((len(users), 0))), compact(sp.csr_array((0, len(self.items)))))
+        circle = (users.circle or nobody) if "friends" in self.tables else None
+        users = replace(users, history=latest(liked(users.history, self.settings), self.budget.history), circle=circle)
+        return Batch(self.items, self.content, users, self.pool, self.new, self.settings, self.budget)
+
+    def _elect(self, votes: sp.csr_array, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The items with the most votes, one of each product; which places are filled; and the votes."""
+        if self._has_variants:
+            chosen = one_of_each(best(votes, votes.shape[1]), self.items.variants, width)
+        else:
+            chosen = best(votes, width)
+        valid = np.arange(width) < np.diff(chosen.indptr)[:, None]
+        items, blend = np.zeros(valid.shape, np.int32), np.zeros(valid.shape, np.float32)
+        items[valid], blend[valid] = chosen.indices, chosen.data
+        return items, valid, blend
 
     def _ballot(self, scores: Scores, seen: sp.csr_array, width: int) -> sp.csr_array:
         """One signal's best unseen items, in order."""
         matrix, columns = scores.matrix, scores.columns
         seen = seen if columns is None else seen[:, columns]
         if isinstance(matrix, np.ndarray):
-            matrix = matrix * self.tables["pool"]["member"][slice(None) if columns is None else columns].astype(
-                np.float32
-            )
+            member = self.tables["pool"]["member"]
+            matrix = matrix * (member if columns is None else member[columns]).astype(np.float32)
             matrix[row_numbers(seen), seen.indices] = 0
-        elif self.budget.exact:  # with short histories it is cheaper to let seen items take a place
+        elif self.budget.exact:  # on a large catalogue it is cheaper to let seen items use up places
             matrix = matrix - seen * np.float32(1e30)
         top = best(matrix, width)
         return top if columns is None else from_rows(top.data, columns[top.indices], top.indptr, len(self.items))
@@ -142,21 +143,19 @@ class Retriever:
         """Reciprocal-rank fusion of the ballots and of enough popular items to fill any list."""
         order = self.tables["pool"]["order"]
         lengths = (width + np.diff(seen.indptr)).clip(max=len(order))
-        ballots = [
-            *ballots,
-            from_rows(np.ones(lengths.sum()), order[places(lengths)], pointers(lengths), seen.shape[1]),
-        ]
+        popular = from_rows(np.ones(lengths.sum()), order[places(lengths)], pointers(lengths), len(self.items))
+        ballots = [*ballots, popular]
         rows = np.concatenate([row_numbers(ballot) for ballot in ballots])
         items = np.concatenate([ballot.indices for ballot in ballots])
         ranks = np.concatenate([places(np.diff(ballot.indptr)) for ballot in ballots])
+        # Packed as row, item and rank, so that one sort brings an item's votes together.
         keys = np.sort((rows << 28 | items) << 20 | ranks.clip(max=2**20 - 1))
         starts = np.flatnonzero(np.diff(keys >> 20, prepend=-1))
         votes = np.add.reduceat(1 / (8 + (keys & 2**20 - 1)), starts) if len(keys) else np.zeros(0)
         rows, items = keys[starts] >> 48, keys[starts] >> 20 & 2**28 - 1
         keep = self._eligible(rows, items, seen)
-        return from_rows(
-            votes[keep], items[keep], pointers(np.bincount(rows[keep], minlength=len(lengths))), seen.shape[1]
-        )
+        indptr = pointers(np.bincount(rows[keep], minlength=len(lengths)))
+        return from_rows(votes[keep], items[keep], indptr, len(self.items))
 
     def _eligible(self, rows: np.ndarray, items: np.ndarray, seen: sp.csr_array) -> np.ndarray:
         """Whether each item is in the pool, and its user has had neither it nor a variant of it."""
