@@ -13,9 +13,10 @@ from stereostore.pipeline.opening import Progress, Spark, cluster_of, inputs_of,
 from stereostore.sources.paths import check_paths
 from stereostore.stereotypes import Definition
 from stereostore.store.bundle import Bundle
-from stereostore.store.release import Release
+from stereostore.store.release import Outcome, Release
 from stereostore.store.store import Store
 
+OUTCOMES: dict[type, Outcome] = {GateError: "blocked", ConflictError: "lost"}
 TRAINED_WITH = ("features", "without", "meta")
 """The keys under `model` that decide what the rankers take as input."""
 
@@ -48,7 +49,7 @@ def run(
     config = load_config(config)
     check_paths(config)
     store = open_store(config, spark)
-    definition = store.live.release and store.definition(store.release.definition_id)
+    definition = store.definition(store.release.definition_id) if store.live.release else None
     if definition and (changed := definitions.mismatch(config, definition)):
         raise SetupError(
             f"The config's features no longer match the live definition: {changed}. Restore the config, or "
@@ -188,7 +189,7 @@ def _give_up(night: Night, error: Exception) -> None:
         store.reload()
         if release.release_id in store.live.kept:
             return
-        release.outcome = {GateError: "blocked", ConflictError: "lost"}.get(type(error), "failed")  # type: ignore[assignment]
+        release.outcome = OUTCOMES.get(type(error), "failed")
         # Another library's message may quote a user's id, which `forget` could not remove from here.
         release.reason = str(error) if isinstance(error, GateError | ConflictError) else type(error).__name__
         store.prune(failed=release.release_id)

@@ -37,4 +37,5 @@ def collapse(users: sp.csr_array, items: sp.csr_array, pairs: Pairs) -> Cells:
     cell, keys = pd.factorize((user_cell[pairs.users] * items.shape[0] + item_cell[pairs.items])[used], sort=True)
     totals = np.bincount(cell, weights[used])
     means = np.bincount(cell, (weights * pairs.targets)[used]) / totals
-    return Cells(users, items, *np.divmod(keys, max(items.shape[0], 1)), means, totals)
+    rows, columns = np.divmod(keys, max(items.shape[0], 1))
+    return Cells(users, items, rows, columns, means, totals)

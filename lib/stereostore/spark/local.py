@@ -38,6 +38,7 @@ def settings(small: bool) -> dict[str, str]:
         "spark.sql.shuffle.partitions": str((os.cpu_count() or 1) * (1 if small else 4)),
         "spark.sql.autoBroadcastJoinThreshold": "32m",
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": "4",  # or each VACUUM takes 10,000 tasks
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.sql.ui.explainMode": "simple",
         "spark.python.sql.dataFrameDebugging.enabled": "false",

@@ -1,6 +1,6 @@
 """What differs between two definitions, in words."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 from stereostore.stereotypes.definition import Definition
 from stereostore.stereotypes.feature import Stereotype
@@ -41,7 +41,7 @@ def differences(old: Definition, new: Definition, shares: Mapping[tuple[str, int
     return lines
 
 
-def _meaning(one: Stereotype) -> Hashable:
+def _meaning(one: Stereotype) -> Stereotype | frozenset[str]:
     return one if one.labels is None else frozenset(one.labels)
 
 

@@ -1,7 +1,7 @@
 """What a caller says about an item or a user, as the Arrow rows that the batch would have had."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -11,7 +11,7 @@ from stereostore.data import MAX_FRIEND_ITEMS, MAX_FRIENDS
 from stereostore.errors import InputError
 from stereostore.values import source_columns
 
-Metadata = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.DataFrame | pa.Table
+Metadata: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.DataFrame | pa.Table
 
 
 def metadata(specs: Mapping[str, FeatureSpec], rows: Metadata) -> pa.Table:
