@@ -1,6 +1,7 @@
 """The command line. Each command is the package's function of the same name, and its options are that function's."""
 
 import argparse
+import logging
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -76,6 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     name, traceback, start = options.pop("command"), options.pop("traceback", False), time.monotonic()
     if name in WITH_PROGRESS:
         options["progress"] = lambda text: print(f"[{time.monotonic() - start:5.0f} s] {text}", file=sys.stderr)
+        log = logging.getLogger("stereostore")  # the meta-learners report their steps there
+        log.handlers, log.level = [logging.StreamHandler()], logging.INFO
     try:
         if "config" in options:  # a wrong config shows before the heavy imports
             from stereostore.config import load_config
