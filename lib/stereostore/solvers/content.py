@@ -58,7 +58,8 @@ class ContentRidge(_FromHistory):
         gram = (items @ items.T if dual else items.T @ items).toarray()
         gram[np.diag_indices_from(gram)] += self.penalty * (gram.trace() / max(items.shape[0], 1) or 1)
         self._inverse = np.ascontiguousarray(scipy.linalg.inv(gram, overwrite_a=True)) if gram.size else gram
-        self._left, self._right = (histories, items) if dual else (histories @ items, None)
+        self._left = histories if dual else histories @ items
+        self._right: sp.csr_array | None = items if dual else None
         return self
 
     def scores(self, users: sp.csr_array, items: sp.csr_array) -> np.ndarray:

@@ -81,7 +81,7 @@ def _examples(
     return (
         np.concatenate([pairs.users, random.integers(users, size=size)]),
         np.concatenate([pairs.items, random.integers(items, size=size)]),
-        np.repeat(np.float32([1, 0]), size),
+        np.repeat(np.array([1, 0], np.float32), size),
         np.concatenate([weights, np.ones(size, np.float32)]),
     )
 
