@@ -1,9 +1,9 @@
 """A store or a serving bundle, opened without a JVM. It calls the batch's own encoder and model."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -133,7 +133,7 @@ class Reader:
 
     def recommend(
         self,
-        attributes: Mapping[str, Any] | None = None,
+        attributes: "visitor.Metadata | None" = None,
         items: Sequence[Id] | None = None,
         *,
         ratings: Sequence[float | None] | None = None,
@@ -148,7 +148,10 @@ class Reader:
         """
         bundle = self._edition().bundle
         state = visitor.state(bundle.shelf.items.ids.type, items, ratings, weights, friends_items)
-        return _list(bundle, bundle.shelf.users(_encoded(bundle.definition.user, attributes or {}), state), n, new)
+        found = _encoded(bundle.definition.user, {} if attributes is None else attributes)
+        if found.raw.shape[0] != 1:
+            raise InputError("`attributes` are those of one user, such as {'age': 31}.")
+        return _list(bundle, bundle.shelf.users(found, state), n, new)
 
     def recommend_for(self, user: Id, *, n: int | None = None, new: bool = False) -> pd.DataFrame:
         """The list of a user in the store, as the batch made it, at any length."""

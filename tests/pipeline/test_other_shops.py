@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 from pyspark.sql.classic.dataframe import DataFrame
-from shop import Shop
 
+from shop import Shop
 from stereostore import Reader, SetupError
 
 

@@ -1,18 +1,30 @@
-"""Each shop rule, in a batch and one user at a time from a saved model."""
+"""Each shop rule, in a batch and through the reader."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from ranking.shops import bare, by_user, shop, with_items
+from ranking.shops import bare, by_user, encoded, with_items
+from stereostore import Reader, synthetic
 from stereostore.config.model import Model
-from stereostore.ranking import Recommender, train
+from stereostore.data import hash_ids
+from stereostore.ranking import train
+from stereostore.stereotypes import Definition, discover
+from stereostore.store.bundle import Bundle
+from stereostore.store.rows import Shelf
+
+SNAPSHOT, ITEM_SPECS, USER_SPECS = synthetic.snapshot(300, 500, 4000)
 
 
 @pytest.fixture(scope="module")
 def data():
-    return shop()
+    return encoded(SNAPSHOT, ITEM_SPECS, USER_SPECS)
+
+
+@pytest.fixture(scope="module")
+def definition():
+    return Definition(discover(ITEM_SPECS, SNAPSHOT.items), discover(USER_SPECS, SNAPSHOT.users))
 
 
 @pytest.fixture(scope="module")
@@ -21,14 +33,18 @@ def plain(data):
 
 
 @pytest.fixture
-def served(plain, tmp_path):
+def served(plain, definition, tmp_path_factory):
     def serve(data, **settings):
         model = train(data, Model(**settings), reuse=plain)
         tables = model.lists(data.users)
-        model.save(tmp_path)
-        loaded = Recommender.load(tmp_path, data.items)
-        for row, items in enumerate(by_user(tables["recommendations"], data.users)[:8]):
-            assert loaded.recommend(data.users.take(np.array([row]))).items.tolist() == items
+        folder, ids = tmp_path_factory.mktemp("bundle"), np.array(data.items.ids.to_pylist())
+        Bundle("release", definition, Shelf(data.items, hash_ids(data.items.ids)), model).save(folder)
+        reader = Reader(folder)
+        for new, table in enumerate(["recommendations", "new_item_recommendations"]):
+            for row, items in enumerate(by_user(tables[table], data.users)[:8]):
+                own, attributes = data.users.history.take(np.array([row])), SNAPSHOT.users[row : row + 1]
+                found = reader.recommend(attributes, ids[own.items], ratings=own.ratings, new=bool(new))
+                assert found.item_id.tolist() == ids[items].tolist()
         return tables
 
     return serve
@@ -116,6 +132,11 @@ def test_a_one_star_review_is_seen_but_is_no_praise():
     assert (listed(stranger)[0], listed(critic)[0]) == (0, 3)
     assert (listed(stranger, liked_from=4)[0], listed(critic, liked_from=4)[0]) == (1, 1)
     assert 2 not in listed(critic, liked_from=4, repeats=True)
+
+
+def test_no_list_offers_an_item_that_its_user_disliked(data, served):
+    history, lists = data.users.history, served(data, liked_from=4, repeats=True)["recommendations"]
+    assert history.matrix(history.ratings < 4)[lists.users, lists.items].sum() == 0
 
 
 def test_an_interaction_of_no_weight_says_nothing_of_taste(data, plain):

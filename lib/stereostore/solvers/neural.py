@@ -85,7 +85,9 @@ class Neural:
         joined, size = joined.astype(np.float32), self.neurons
         # A column that training never meets must add nothing.
         first = random.normal(0, 0.05, (joined.shape[1], size)) * (abs(joined).sum(axis=0) > 0)[:, None]
-        arrays = [np.asarray(array, np.float32) for array in (first, np.zeros(size), random.normal(0, size**-0.5, size), [0])]
+        arrays = [
+            np.asarray(array, np.float32) for array in (first, np.zeros(size), random.normal(0, size**-0.5, size), [0])
+        ]
         self._first, self._bias, self._second, self._offset = arrays
         if not len(targets):
             return

@@ -15,14 +15,14 @@ Metadata: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.DataF
 
 
 def metadata(specs: Mapping[str, FeatureSpec], rows: Metadata) -> pa.Table:
-    """The columns that the features read. A row may lack some of them, but a table that has none is a mistake."""
+    """The columns that the features read, of which a row may lack any."""
     wanted = {part.lower() for name in source_columns(specs) for part in (name, name.partition(".")[0])}
     if isinstance(rows, pa.Table):
         return rows
     if isinstance(rows, pd.DataFrame):
         columns = {name: rows[name] for name in rows if str(name).lower() in wanted}
     else:
-        rows = [rows] if isinstance(rows, Mapping) else rows
+        rows = [dict(rows)] if isinstance(rows, Mapping | pd.Series) else rows
         names = dict.fromkeys(name for row in rows for name in row if name.lower() in wanted)
         columns = {name: [row.get(name) for row in rows] for name in names}
     return pa.table({name: _column(name, values) for name, values in columns.items()} | {"": pa.nulls(len(rows))})
