@@ -57,17 +57,21 @@ def test_the_job_runs_on_the_publishers_files(path, spark, public_data, tmp_path
 
 
 @pytest.mark.slow
-def test_a_wheel_and_a_git_url_each_install_and_run_the_demo(tmp_path):
+@pytest.mark.parametrize("kind", ["wheel", "git"])
+def test_a_new_environment_installs_it_and_runs_the_demo(kind, tmp_path):
     def call(*command):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
+    if kind == "git" and not (ROOT / ".git").exists():
+        pytest.skip("this copy is not a clone")
     call(sys.executable, "-m", "venv", "venv")
-    pip, demo = [tmp_path / "venv/bin/pip", "--quiet"], [tmp_path / "venv/bin/stereostore", "demo"]
-    call(*pip, "wheel", "--no-deps", ROOT)
-    for number, source in enumerate([next(tmp_path.glob("*.whl")).as_uri(), f"git+{ROOT.as_uri()}"]):
-        call(*pip, "uninstall", "--yes", "stereostore")  # the dependencies stay, which saves minutes
-        call(*pip, "install", "--no-compile", f"stereostore[spark] @ {source}")
-        assert "3,000 users have a list of 10 items" in call(*demo, f"demo-{number}")
+    pip, source = [tmp_path / "venv/bin/pip", "--quiet"], "git+" + ROOT.as_uri().replace("///", "//localhost/")
+    if kind == "wheel":
+        call(*pip, "wheel", "--no-deps", ROOT)
+        source = next(tmp_path.glob("*.whl")).as_uri()
+    call(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.lock", f"stereostore[spark] @ {source}")
+    assert "3,000 users have a list of 10 items" in call(tmp_path / "venv/bin/stereostore", "demo")
     assert not list(tmp_path.glob("venv/lib/*/site-packages/torch"))
+    shutil.rmtree(tmp_path / "venv")
