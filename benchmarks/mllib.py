@@ -100,7 +100,9 @@ def _ratings(spark: SparkSession, scale: float, features: list[str], theirs: str
         matrix = side.view(theirs)
         spans = enumerate(map(slice, matrix.indptr[:-1], matrix.indptr[1:]))
         sparse = [(row, Vectors.sparse(matrix.shape[1], matrix.indices[at], matrix.data[at])) for row, at in spans]
-        vectors[key] = held(spark.createDataFrame(sparse, [key, f"{key}_vector"]))
+        frame, width = spark.createDataFrame(sparse, [key, f"{key}_vector"]), matrix.shape[1]
+        described = {"num_attrs": width, "attrs": {"numeric": [{"idx": n, "name": f"{key}{n}"} for n in range(width)]}}
+        vectors[key] = held(frame.withMetadata(f"{key}_vector", {"ml_attr": described}))
 
     def collected(key: str, width: int) -> sp.csr_array:
         table = rows[key].toArrow().sort_by(key)
@@ -132,7 +134,8 @@ def _ratings(spark: SparkSession, scale: float, features: list[str], theirs: str
 def top(spark: SparkSession, scale: float) -> Race:
     random, shape = np.random.default_rng(0), (int(20_000 * scale), 50_000)
     log = {key: random.permutation(200_000) % size for key, size in zip(("user", "item"), shape, strict=True)}
-    model = ALS(rank=64, maxIter=1, implicitPrefs=True, ratingCol="", seed=0).fit(cached(spark, pa.table(log)))
+    log["rating"] = np.ones(200_000)
+    model = ALS(rank=64, maxIter=1, implicitPrefs=True, seed=0).fit(cached(spark, pa.table(log)))
     users, items = held(model.userFactors), held(model.itemFactors)
 
     def ours() -> pa.Table:
