@@ -79,9 +79,17 @@ class Ranker:
 
         return xgboost.Booster(model_file=bytearray(self.model.tobytes()))
 
+    @cached_property
+    def _on_one_thread(self) -> "xgboost.Booster":
+        """For one user's candidates, waking other threads costs more than the trees do."""
+        booster = self._booster.copy()
+        booster.set_param("nthread", 1)
+        return booster
+
     def scores(self, candidates: Candidates) -> np.ndarray:
         values = candidates.matrix(self.names).reshape(-1, len(self.names))
-        return self._booster.inplace_predict(values, predict_type="margin").reshape(candidates.items.shape)
+        booster = self._on_one_thread if len(candidates.items) == 1 else self._booster
+        return booster.inplace_predict(values, predict_type="margin").reshape(candidates.items.shape)
 
     def contributions(self, values: np.ndarray) -> dict[str, float]:
         """The SHAP value of each clue, for one row of values."""

@@ -26,7 +26,7 @@ class Stereotype(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """The entries of a sparse matrix, each at most once."""
+    """The entries of a sparse matrix, each at most once, and each row's in order of column."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -116,4 +116,6 @@ def _stack(parts: list[Entries], widths: list[int], height: int) -> sp.csr_array
     rows = np.concatenate([part.rows for part in parts]).astype(np.int32)
     columns = np.concatenate([part.columns + start for part, start in zip(parts, offsets, strict=False)])
     values = np.concatenate([part.values for part in parts]).astype(np.float32)
-    return sp.csr_array((values, (rows, columns.astype(np.int32))), shape=(height, offsets[-1]))
+    order = np.argsort(rows, kind="stable")
+    indptr = np.searchsorted(rows[order], np.arange(height + 1)).astype(np.int32)
+    return sp.csr_array((values[order], columns[order].astype(np.int32), indptr), shape=(height, offsets[-1]))

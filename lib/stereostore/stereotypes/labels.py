@@ -90,9 +90,11 @@ class Labels(Feature):
         known, size = labels >= 0, len(column)
         missing, unknown = np.bincount(rows, minlength=size) == 0, np.bincount(rows[~known], minlength=size) > 0
         raw = _distinct(rows[known], labels[known])
-        counts = (sp.csr_array((raw.values, raw[:2]), shape=(size, len(self.vocabulary))) @ self._members).tocoo()
-        values = np.where(counts.col < len(self.groups) - self.pools, 1, POOL_WEIGHT * np.log2(1 + counts.data))
-        return Block(Entries(counts.row, counts.col, values), raw, missing, unknown)
+        homes = self._homes[raw.columns]
+        keys, counts = np.unique((raw.rows[:, None] << 32 | homes)[homes >= 0], return_counts=True)
+        groups = keys & 0xFFFFFFFF
+        values = np.where(groups < len(self.groups) - self.pools, 1, POOL_WEIGHT * np.log2(1 + counts))
+        return Block(Entries(keys >> 32, groups, values), raw, missing, unknown)
 
     @cached_property
     def stereotypes(self) -> list[Stereotype]:
@@ -111,11 +113,13 @@ class Labels(Feature):
         return {label: position for position, label in enumerate(self.vocabulary)}
 
     @cached_property
-    def _members(self) -> sp.csr_array:
-        """(labels, stereotypes) flags."""
-        labels = np.array([label for group in self.groups for label in group], int)
-        numbers = np.repeat(np.arange(len(self.groups)), [len(group) for group in self.groups])
-        return _flags(labels, numbers, len(self.vocabulary), len(self.groups))
+    def _homes(self) -> np.ndarray:
+        """For each label, the stereotypes that hold it, padded with -1."""
+        homes, filled = np.full((len(self.vocabulary), POOLS_A_LABEL + 1), -1), np.zeros(len(self.vocabulary), int)
+        for number, group in enumerate(self.groups):
+            homes[group, filled[group]] = number
+            filled[group] += 1
+        return homes[:, : filled.max(initial=0)]
 
 
 def _within(columns: int, groups: list[list[int]], counts: np.ndarray) -> tuple[list[list[int]], list[list[int]]]:
