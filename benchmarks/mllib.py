@@ -78,7 +78,7 @@ def linear(spark: SparkSession, scale: float) -> Race:
 def boosted(spark: SparkSession, scale: float) -> Race:
     same = {"n_estimators": Boosted.trees, "max_depth": Boosted.depth, "learning_rate": Boosted.rate, "max_bin": 32}
     workers = spark.sparkContext.defaultParallelism
-    trees = SparkXGBRegressor(num_workers=workers, enable_sparse_data_optim=True, missing=0.0, **same)
+    trees = SparkXGBRegressor(num_workers=workers, enable_sparse_data_optim=True, missing=0.0, verbose=False, **same)
     peer = Pipeline(stages=[VectorAssembler(**VECTORS), trees])
     return _ratings(spark, scale, list(synthetic.ITEM_FEATURES), "raw", Boosted, peer)
 
