@@ -83,7 +83,7 @@ class Ranker:
     def _on_one_thread(self) -> "xgboost.Booster":
         """For one user's candidates, waking other threads costs more than the trees do."""
         booster = self._booster.copy()
-        booster.set_param("nthread", 1)
+        booster.set_param({"nthread": 1})
         return booster
 
     def scores(self, candidates: Candidates) -> np.ndarray:
