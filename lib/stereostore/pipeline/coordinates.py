@@ -26,7 +26,7 @@ def take_digests(night: Night, pinned: Sequence[Definition], list_settings: dict
     if list_settings is not None:
         sources |= {"interactions": inputs.interactions} | ({"friends": inputs.friends} if inputs.friends else {})
     content = frames.digests(sources)
-    digests["names"] = definitions.names_digest(night.definition, pinned)
+    digests["names"] = " ".join(one.id for one in [night.definition, *pinned])
     digests |= {entity: f"{content[entity]} {digests['names']}" for entity in ENTITIES}
     if list_settings is not None:
         makings = sorted(content.items()), night.definition.id, list_settings, inputs.timed, night.config.memory_gb

@@ -85,7 +85,7 @@ def fit(config: Config, inputs: "Inputs") -> Definition:
 
 def write(night: Night, pinned: Sequence[Definition]) -> None:
     """The definition's file, what its discovery saw, and the names of its columns and of the pinned ones."""
-    definition, release = night.definition, night.release
+    definition = night.definition
     night.store.save_definition(definition)
     if any(encoder.evidence for encoder in definition.encoders.values()):
         for table, rows in EVIDENCE.items():
@@ -94,17 +94,12 @@ def write(night: Night, pinned: Sequence[Definition]) -> None:
         for earlier in night.store.retained():
             if earlier.definition_id == definition.id:
                 night.inherit(*EVIDENCE, source=earlier)
-    release.digests["names"] = names_digest(definition, pinned)
     if night.unchanged("names"):
         night.inherit("column_names")
     else:
         night.write(
             "column_names", pa.concat_tables(_with_id(one, one.column_names()) for one in [definition, *pinned])
         )
-
-
-def names_digest(definition: Definition, pinned: Sequence[Definition]) -> str:
-    return " ".join(one.id for one in [definition, *pinned])
 
 
 def mismatch(config: Config, definition: Definition) -> str:

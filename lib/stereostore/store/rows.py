@@ -6,8 +6,9 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from stereostore.data import Circle, Features, History, Items, Users, hash_ids
+from stereostore.ranking.arrays import from_rows, pointers
 from stereostore.stereotypes import Encoder
-from stereostore.stereotypes.feature import assemble
+from stereostore.stereotypes.feature import assemble, contiguous
 
 VECTORS = pa.schema(
     {
@@ -43,8 +44,7 @@ def features(encoder: Encoder, rows: pa.Table) -> Features:
 
     def matrix(prefix: str, width: int) -> sp.csr_array:
         indptr, indices = _flat(rows[f"{prefix}indices"])
-        arrays = _numbers(_flat(rows[f"{prefix}values"])[1]), _numbers(indices), indptr.astype(np.int32)
-        return sp.csr_array(arrays, shape=(len(rows), width))
+        return from_rows(_numbers(_flat(rows[f"{prefix}values"])[1]), _numbers(indices), indptr, width)
 
     parts, points = encoder.features.values(), None
     if any(part.spec.type == "location" for part in parts):
@@ -96,7 +96,7 @@ class Shelf:
         _, first, columns = np.unique(hash_ids(friends.field("friend_id")), return_index=True, return_inverse=True)
         starts, ids = _flat(friends.field("items").take(first))
         items = self.positions(ids)
-        starts = np.concatenate([[0], np.cumsum(items >= 0)])[starts]
+        starts = pointers(items >= 0)[starts]
         return Circle(_flags(indptr, columns, len(first)), _flags(starts, items[items >= 0], len(self.items)))
 
 
@@ -106,8 +106,8 @@ def _lists(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
 
 def _flat(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """A column of lists as CSR's row pointers and the values."""
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    return np.concatenate([[0], np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())]), column.flatten()
+    column = contiguous(column)
+    return pointers(pc.list_value_length(column).fill_null(0).to_numpy()), column.flatten()
 
 
 def _numbers(values: pa.Array) -> np.ndarray:
@@ -115,5 +115,4 @@ def _numbers(values: pa.Array) -> np.ndarray:
 
 
 def _flags(indptr: np.ndarray, columns: np.ndarray, width: int) -> sp.csr_array:
-    arrays = np.ones(len(columns), np.float32), columns.astype(np.int32), indptr.astype(np.int32)
-    return sp.csr_array(arrays, shape=(len(indptr) - 1, width)).sorted_indices()
+    return from_rows(np.ones(len(columns), np.float32), columns, indptr, width).sorted_indices()
