@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stereostore.errors import ConflictError, GateError, InputError, SetupError, StereostoreError
     from stereostore.pipeline.definitions import diff, pin, refit
+    from stereostore.pipeline.drafting import init
     from stereostore.pipeline.experiments import evaluate
     from stereostore.pipeline.explaining import explain
     from stereostore.pipeline.exporting import export
     from stereostore.pipeline.forgetting import forget
-    from stereostore.pipeline.history import join_as_of, releases, rollback
+    from stereostore.pipeline.history import releases, rollback
     from stereostore.pipeline.nightly import backfill, promote, run
     from stereostore.pipeline.opening import check
-    from stereostore.pipeline.starting import demo, init
+    from stereostore.pipeline.point_in_time import join_as_of
+    from stereostore.pipeline.starting import demo
     from stereostore.reader import Reader
     from stereostore.transformer import StereotypeEncoder
 
@@ -24,10 +26,12 @@ _MODULES = {
     "pipeline.explaining": ("explain",),
     "pipeline.exporting": ("export",),
     "pipeline.forgetting": ("forget",),
-    "pipeline.history": ("join_as_of", "releases", "rollback"),
+    "pipeline.history": ("releases", "rollback"),
+    "pipeline.point_in_time": ("join_as_of",),
     "pipeline.nightly": ("backfill", "promote", "run"),
     "pipeline.opening": ("check",),
-    "pipeline.starting": ("demo", "init"),
+    "pipeline.starting": ("demo",),
+    "pipeline.drafting": ("init",),
     "reader": ("Reader",),
     "transformer": ("StereotypeEncoder",),
 }

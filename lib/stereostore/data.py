@@ -35,12 +35,14 @@ class Features:
     raw: sp.csr_array
     points: np.ndarray | None = None
     """(entities, 3) unit vectors of the first location feature; all zero where the place is missing."""
+    vectors: np.ndarray | None = None
+    """(entities, dimensions) float32: the unit vector of each text or vector feature, side by side; zero if missing."""
 
     def view(self, which: FeatureSet) -> sp.csr_array:
         return sp.hstack([self.stereotypes, self.raw], format="csr") if which == "both" else getattr(self, which)
 
     def take(self, rows: np.ndarray) -> "Features":
-        return Features(self.stereotypes[rows], self.raw[rows], None if self.points is None else self.points[rows])
+        return Features(*(None if part is None else part[rows] for part in vars(self).values()))
 
 
 @dataclass(frozen=True)

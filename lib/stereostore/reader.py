@@ -14,7 +14,7 @@ from stereostore.config import Config, ConfigLike, load_config
 from stereostore.data import Features, Users
 from stereostore.errors import InputError, SetupError
 from stereostore.stereotypes import Definition, Encoder
-from stereostore.store import rows as layout
+from stereostore.stereotypes import rows as layout
 from stereostore.store import visitor
 from stereostore.store.address import Address, locate
 from stereostore.store.bundle import Bundle

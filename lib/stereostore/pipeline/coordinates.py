@@ -16,7 +16,7 @@ from stereostore.spark.coordinates import encode
 from stereostore.spark.timeline import holds_at, with_valid_to
 from stereostore.stereotypes import Definition
 from stereostore.stereotypes.definition import ENTITIES
-from stereostore.store.rows import VECTORS
+from stereostore.stereotypes.rows import VECTORS
 
 MAX_HISTORY_PARTS = 30
 """Past this, a night merges the history into one part and drops what retention has let go."""

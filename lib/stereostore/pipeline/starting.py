@@ -1,4 +1,4 @@
-"""A new user's first commands: a demo, and a draft of their own config."""
+"""`demo`: a night on a generated shop."""
 
 from pathlib import Path
 
@@ -9,7 +9,6 @@ from stereostore import synthetic
 from stereostore.errors import SetupError
 from stereostore.pipeline.nightly import run
 from stereostore.pipeline.opening import Progress, Spark, quiet
-from stereostore.spark.session import cluster
 from stereostore.store.release import Release
 
 MARK = "# A generated shop. `stereostore demo` writes this folder anew.\n"
@@ -37,25 +36,3 @@ def write_shop(folder: Path, **sizes: int) -> Path:
     for name, table in synthetic.catalogue(**sizes).items():
         pq.write_table(table, folder / f"{name}.parquet", row_group_size=250_000)
     return folder / "config.yml"
-
-
-def init(
-    items: Location,
-    interactions: Location | None = None,
-    users: Location | None = None,
-    friends: Location | None = None,
-    *,
-    out: Location = "stereostore.yml",
-    spark: Spark = None,
-) -> str:
-    """Draft a config from the tables, write it to `out`, and return its text."""
-    out = Path(out)
-    if out.exists():
-        raise SetupError(f"{out} exists. Remove it, or name another file with --out.")
-    with cluster(spark) as handle:
-        from stereostore.sources.draft import draft_config
-
-        text = draft_config(handle.spark, items, interactions, users, friends, folder=out.parent)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(text, "utf-8")
-    return text

@@ -11,7 +11,7 @@ from pyspark.sql.types import StructType
 
 from stereostore.spark.batches import spooled, tables
 from stereostore.stereotypes import Encoder
-from stereostore.store.rows import VECTORS, vectors
+from stereostore.stereotypes.rows import VECTORS, vectors
 
 
 def encode(frame: DataFrame, encoder: Encoder, columns: Mapping[str, str]) -> DataFrame:

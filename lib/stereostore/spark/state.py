@@ -5,9 +5,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
 from stereostore.data import MAX_FRIEND_ITEMS, MAX_FRIENDS, Users, hash_ids
-from stereostore.stereotypes import Definition
-from stereostore.store import rows
-from stereostore.store.rows import FEATURE_COLUMNS, Shelf
+from stereostore.stereotypes import Definition, rows
+from stereostore.stereotypes.rows import FEATURE_COLUMNS
+from stereostore.store.rows import Shelf
 
 
 def user_state(

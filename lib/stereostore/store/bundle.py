@@ -9,8 +9,7 @@ from stereostore.data import Features, Items, Users
 from stereostore.errors import SetupError
 from stereostore.ranking import Recommender
 from stereostore.ranking import bundle as arrays
-from stereostore.stereotypes import Definition
-from stereostore.store import rows
+from stereostore.stereotypes import Definition, rows
 from stereostore.store.release import FORMAT_VERSION
 from stereostore.store.rows import Shelf
 

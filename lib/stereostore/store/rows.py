@@ -1,4 +1,4 @@
-"""Between the rows of the store's tables and the arrays that models take. Spark's batches and the reader share it."""
+"""From the rows of the store's tables to a catalogue and its users."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,51 +8,7 @@ import scipy.sparse as sp
 from stereostore.arrays import from_rows, pointers
 from stereostore.data import Circle, Features, History, Items, Users, hash_ids
 from stereostore.stereotypes import Encoder
-from stereostore.stereotypes.feature import assemble, contiguous, list_lengths
-
-VECTORS = pa.schema(
-    {
-        "indices": pa.list_(pa.int32()),
-        "values": pa.list_(pa.float32()),
-        "raw_indices": pa.list_(pa.int32()),
-        "raw_values": pa.list_(pa.float32()),
-        "point": pa.list_(pa.float64()),
-        "missing": pa.list_(pa.string()),
-        "unknown": pa.list_(pa.string()),
-    }
-)
-FEATURE_COLUMNS = VECTORS.names[:5]
-
-
-def vectors(encoder: Encoder, typed: pa.Table) -> pa.Table:
-    """Typed metadata as the columns of VECTORS."""
-    blocks, size = encoder.blocks(typed), len(typed)
-    found = assemble(list(encoder.features.values()), blocks, size)
-    columns = [_lists(m.indptr, values) for m in (found.stereotypes, found.raw) for values in (m.indices, m.data)]
-    points = np.empty((size, 0)) if found.points is None else found.points
-    columns.append(_lists(np.arange(size + 1) * points.shape[1], points.ravel()))
-    for flags in [block.missing for block in blocks], [block.unknown for block in blocks]:
-        rows, which = np.nonzero(np.array(flags).reshape(len(blocks), size).T)
-        columns.append(
-            _lists(np.searchsorted(rows, np.arange(size + 1)), pa.array(encoder.features, "string").take(which))
-        )
-    return pa.table(columns, VECTORS.names).cast(VECTORS)
-
-
-def features(encoder: Encoder, rows: pa.Table) -> Features:
-    """From the FEATURE_COLUMNS. A null vector is an empty one."""
-
-    def matrix(prefix: str, width: int) -> sp.csr_array:
-        indptr, indices = _flat(rows[f"{prefix}indices"])
-        return from_rows(_numbers(_flat(rows[f"{prefix}values"])[1]), _numbers(indices), indptr, width)
-
-    parts, points = encoder.features.values(), None
-    if any(part.spec.type == "location" for part in parts):
-        indptr, values = _flat(rows["point"])
-        points = np.zeros((len(rows), 3))
-        points[np.diff(indptr) > 0] = _numbers(values).reshape(-1, 3)
-    widths = sum(len(part.stereotypes) for part in parts), sum(len(part.raw_names) for part in parts)
-    return Features(matrix("", widths[0]), matrix("raw_", widths[1]), points)
+from stereostore.stereotypes.rows import features, flatten, to_numpy
 
 
 class Shelf:
@@ -85,33 +41,19 @@ class Shelf:
 
     def users(self, found: Features, rows: pa.Table) -> Users:
         """From user_id; the lists items, ratings, weights and times; and perhaps a circle of (friend_id, items)."""
-        indptr, ids = _flat(rows["items"])
-        ratings, weights, times = (_numbers(_flat(rows[name])[1]) for name in ("ratings", "weights", "times"))
+        indptr, ids = flatten(rows["items"])
+        ratings, weights, times = (to_numpy(flatten(rows[name])[1]) for name in ("ratings", "weights", "times"))
         history = History(indptr, self.positions(ids), ratings, weights, times, len(self.items))
         circle = self._circle(rows["circle"]) if "circle" in rows.column_names else None
         return Users(hash_ids(rows["user_id"]), found, history.where(history.items >= 0), circle)
 
     def _circle(self, column: pa.ChunkedArray) -> Circle:
-        indptr, friends = _flat(column)
+        indptr, friends = flatten(column)
         _, first, columns = np.unique(hash_ids(friends.field("friend_id")), return_index=True, return_inverse=True)
-        starts, ids = _flat(friends.field("items").take(first))
+        starts, ids = flatten(friends.field("items").take(first))
         items = self.positions(ids)
         starts = pointers(items >= 0)[starts]
         return Circle(_flags(indptr, columns, len(first)), _flags(starts, items[items >= 0], len(self.items)))
-
-
-def _lists(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
-    return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
-
-
-def _flat(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    """A column of lists as CSR's row pointers and the values."""
-    column = contiguous(column)
-    return pointers(list_lengths(column)), column.flatten()
-
-
-def _numbers(values: pa.Array) -> np.ndarray:
-    return values.to_numpy(zero_copy_only=False, writable=True)
 
 
 def _flags(indptr: np.ndarray, columns: np.ndarray, width: int) -> sp.csr_array:
