@@ -77,7 +77,7 @@ class Labels(Worded):
             groups, reason = grouping.groups(tree, merges, len(correlation)), "the iteration ratio has no minimum"
         else:
             groups, merges = grouping.clear_groups(tree, correlation, second)
-            columns = max(int(spec.column_share * len(vocabulary)), MIN_COLUMNS)
+            columns = len(groups)
             (groups, pools), reason = _within(columns, groups, second.pairs.diagonal()), "no labels clearly go together"
         if not merges:
             notes.append(f"no groups: {reason}")

@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from stereostore.arrays import pointers
-from stereostore.config.features import TextSpec
+from stereostore.config.features import NominalSpec
 from stereostore.stereotypes.feature import Feature
 from stereostore.values.scalars import folded
 
 MAX_DISTINCT = 5_000_000
 
 
-def key_of(spec: TextSpec, word: str) -> str:
+def key_of(spec: NominalSpec, word: str) -> str:
     """What the spellings of one word have in common."""
     return folded(word) if spec.lowercase is None else word
 
@@ -33,7 +33,7 @@ class Words(NamedTuple):
     """Each `word` with its `key` and its `uses`. The `count`s of a key add up to the rows that have it."""
 
     @classmethod
-    def of(cls, spec: TextSpec, words: pa.Array, lengths: np.ndarray) -> Self:
+    def of(cls, spec: NominalSpec, words: pa.Array, lengths: np.ndarray) -> Self:
         """`lengths` says how many of the words each row has."""
         coded = pc.dictionary_encode(words.cast(pa.string()).fill_null(""))
         codes, own = coded.indices.to_numpy(), [key_of(spec, word) for word in coded.dictionary.to_pylist()]

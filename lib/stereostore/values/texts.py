@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stereostore.config.features import CategorySpec, LabelsSpec, TextSpec
+from stereostore.config.features import CategorySpec, LabelsSpec, NominalSpec
 from stereostore.values.fields import Parsed, is_list, is_text
 from stereostore.values.scalars import TRUTH, clean, extract, listed
 
@@ -39,7 +39,7 @@ def _distinct(column: pa.Array) -> tuple[list, np.ndarray]:
     return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
 
-def _word(spec: TextSpec, raw: str | None) -> str | None:
+def _word(spec: NominalSpec, raw: str | None) -> str | None:
     text = clean(raw or "")
     if text in spec.missing:
         return None
