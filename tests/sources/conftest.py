@@ -11,6 +11,11 @@ from stereostore.sources import read_inputs
 from stereostore.spark.session import cluster
 
 
+def _order(row):
+    """By id, and then for events by time."""
+    return row[:2], str(row[4:5])
+
+
 @pytest.fixture
 def write(tmp_path):
     """Writes text, bytes, or columns as Parquet, and gives the file's name."""
@@ -38,9 +43,9 @@ def read(spark, tmp_path):
         with cluster(spark) as handle:
             inputs = vars(read_inputs(handle, load_config(path), **(options or {})))
             frames = {name: value for name, value in inputs.items() if hasattr(value, "collect")}
-            rows = {
-                name: sorted(map(tuple, frame.collect()), key=lambda row: row[:2]) for name, frame in frames.items()
-            }
+            if not sections.get("items", {}).get("listed_at"):
+                frames["items"] = frames["items"].drop("listed_at")
+            rows = {name: sorted(map(tuple, frame.collect()), key=_order) for name, frame in frames.items()}
             return SimpleNamespace(**inputs | rows | {"notes": "\n".join(inputs["notes"])})
 
     return read

@@ -73,9 +73,14 @@ def test_duplicates_gaps_and_forgotten_users_in_any_row_order(read, shop, seed, 
         (9, False, False, None, None, None),
     ]
     assert inputs.users == [("u", True), ("v", False), ("w", False), ("x", True)]
-    assert inputs.interactions == [("u", 1, 2, 0.6, T + 2), ("v", 9, 0, 1, T)]
+    assert [row[:5] for row in inputs.events] == [
+        ("u", 1, 5, 0.1, T),
+        ("u", 1, 2, 0.2, T + 1),
+        ("u", 1, None, 0.3, T + 2),
+        ("v", 9, 0, 1, T),
+    ]
     assert inputs.friends == [("u", "w"), ("w", "u")]
-    assert inputs.rows == {"items": 3, "users": 2, "interactions": 2, "friends": 1}
+    assert inputs.rows == {"items": 3, "users": 2, "interactions": 4, "friends": 1}
     assert inputs.newest == datetime.fromtimestamp(T + 2, UTC)
     for note in (
         "items: 1 row with no 'item id'",
@@ -85,7 +90,6 @@ def test_duplicates_gaps_and_forgotten_users_in_any_row_order(read, shop, seed, 
         "'prix.net €' is missing in 2 rows",
         "items: 1 item with no metadata row",
         "interactions: 1 row with no 'user'",
-        "interactions: 2 rows with the user and item of another",
     ):
         assert note in inputs.notes
 
@@ -97,7 +101,7 @@ def test_ids_come_back_exactly(read, write):
         interactions={"source": write("log.parquet", {"user": [large, None, 7], "item": ["0042", "42", "42"]}), **LOG},
     )
     assert [row[0] for row in inputs.items] == ["0042", "42"]
-    assert inputs.interactions == [(7, "42", None, 1, None), (large, "0042", None, 1, None)]
+    assert inputs.events == [(7, "42", None, 1, None, True, False), (large, "0042", None, 1, None, True, False)]
     assert not inputs.timed
 
 
@@ -164,7 +168,7 @@ def test_a_history_or_a_row_of_labels_past_the_hard_limit_is_refused(refused, wr
         interactions={"source": write("log.parquet", {"user": [7] * 1_000_001, "item": range(1_000_001)}), **LOG},
     )
     assert "1 row with over 100,000 labels" in problems
-    assert "1 user with over 1,000,000 items" in problems
+    assert "1 user with over 1,000,000 events" in problems
 
 
 def test_nanosecond_times_with_no_zone_are_utc_in_any_session(read, write, spark):
@@ -196,14 +200,14 @@ def test_nanosecond_times_with_no_zone_are_utc_in_any_session(read, write, spark
 def test_every_spelling_of_time_is_cut_at_the_same_moment(read, write, items, values, keys):
     log = {"source": write("log.parquet", {"user": [1, 2], "item": [1, 1], "at": values}), **LOG, "timestamp": "at"}
     inputs = read(items=items, interactions=log | keys, options={"as_of": datetime.fromtimestamp(T + 60, UTC)})
-    assert (inputs.interactions, inputs.users, inputs.timed) == ([(1, 1, None, 1, T)], [(1, False)], True)
+    assert (inputs.events, inputs.users, inputs.timed) == ([(1, 1, None, 1, T, True, False)], [(1, False)], True)
 
 
 @pytest.mark.slow
 def test_an_order_is_not_a_time(read, refused, write, items):
     log = {"source": write("log.parquet", {"user": [1, 1], "item": [1, 2], "n": [0, 295]}), **LOG, "timestamp": "n"}
     inputs = read(items=items, interactions=log)
-    assert ([row[-1] for row in inputs.interactions], inputs.timed, inputs.newest) == ([0, 295], False, None)
+    assert ([row[4] for row in inputs.events], inputs.timed, inputs.newest) == ([0, 295], False, None)
     assert "needs real times" in refused(items=items, interactions=log, options={"as_of": datetime.now(UTC)})
 
 
@@ -217,7 +221,7 @@ def test_delta_is_pinned_to_one_version(spark, tmp_path):
         inputs = read_inputs(handle, load_config({"store": "store", **sections}))
         spark.range(5, 9).write.format("delta").mode("append").save(folder)
         spark.range(5, 9).write.format("delta").mode("append").saveAsTable("default.source_users")
-        assert (inputs.items.count(), inputs.users.count(), inputs.interactions.count()) == (2, 3, 0)
+        assert (inputs.items.count(), inputs.users.count(), inputs.events.count()) == (2, 3, 0)
         assert inputs.versions == {"items": "delta:0", "users": "delta:0"}
     spark.sql("DROP TABLE default.source_users")
 
@@ -232,3 +236,21 @@ def test_views_empty_tables_and_items_that_where_takes_out(read, write, spark):
     )
     assert inputs.items == [(1, False, False, None), (2, True, True, None)]
     assert inputs.rows == {"items": 1, "users": 0, "interactions": 1}
+
+
+def test_events_launch_dates_and_display_columns(read, refused, write):
+    products = "id,title,since\n1,Tent,2023-11-14 22:13:20\n2,,\n2,Stove,\n"
+    items = {"source": write("items.csv", products), "id": "id", "listed_at": "since", "display": ["title"]}
+    actions = ["view", "buy", "buy", "return", "scroll"]
+    columns = {"user": [1] * 5, "item": [1] * 5, "at": [T, T + 1, T + 1, T + 2, T], "n": [2] * 5, "did": actions}
+    log = {"source": write("log.parquet", columns), **LOG, "timestamp": "at", "weight": "n", "event": "did"}
+    events = {"view": {"weight": 0.25, "hides": False}, "buy": {}, "return": {"undoes": True}}
+    assert "such as 'scroll'" in refused(items=items, interactions=log | {"events": events})
+    inputs = read(items=items, interactions=log | {"events": events | {"scroll": {"weight": 0, "hides": False}}})
+    assert [row[3:] for row in inputs.events] == [
+        (0.5, T, False, False),
+        (2, T + 1, True, False),
+        (2, T + 1, True, False),
+        (2, T + 2, True, True),
+    ]
+    assert [row[4:] for row in inputs.items] == [(T, {"title": "Tent"}), (None, {"title": "Stove"})]

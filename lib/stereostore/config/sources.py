@@ -67,6 +67,23 @@ class Items(Entities):
     """A true-or-false column. Only items that are true in it are recommended."""
     variant_of: str | None = None
     """A column that groups variants of one product. A list holds one item of each group."""
+    listed_at: str | None = None
+    """A column that says when each item was launched. An item is then new for some days, whatever it has sold."""
+    date_format: str | None = None
+    """How `listed_at` is written, in strptime's codes, such as %d/%m/%Y; or `spreadsheet` for day numbers."""
+    display: tuple[str, ...] = ()
+    """Columns that `export`, `explain` and the reader show beside ids. They are never features."""
+
+
+class Event(Section):
+    """What one value of `interactions.event` means."""
+
+    weight: float = Field(default=1.0, ge=0, allow_inf_nan=False)
+    """Multiplies the row's weight. An event of weight 0 that neither hides nor undoes is left out."""
+    hides: bool = True
+    """Whether the event bars the item from the user's list."""
+    undoes: bool = False
+    """Whether the event cancels the user's earlier events on the item, as a return does."""
 
 
 class Interactions(Source):
@@ -86,6 +103,16 @@ class Interactions(Source):
     """How timestamps are written, in strptime's codes, such as %d/%m/%Y %H:%M; or `spreadsheet` for day numbers."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark in text. If unset it is a point, and a decimal comma stops the run."""
+    event: str | None = None
+    """A column that says what the user did, such as view, cart or purchase."""
+    events: dict[str, Event] = {}  # noqa: RUF012
+    """What each value of `event` means. Any other value stops the run."""
+
+    @model_validator(mode="after")
+    def _events_have_a_column(self) -> Self:
+        if self.events and not self.event:
+            raise ValueError("`events` needs `event`, the column that holds these values")
+        return self
 
 
 class Friends(Source):

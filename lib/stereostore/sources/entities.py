@@ -10,11 +10,13 @@ from stereostore.config.sources import Entities, Items
 from stereostore.sources.audit import ANY, Audit, Check
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.metadata import read_metadata
-from stereostore.sources.sql import grouped
+from stereostore.sources.sql import grouped, literal
 from stereostore.spark.session import Cluster
 
 MAX_LINKS = 1_000_000
 """A user's history is one row of a table, which a worker must hold whole."""
+
+_ITEM_MERGES = {"available": "bool_and", "variant": "max", "listed_at": "min", "display": "max"}
 
 
 class Population:
@@ -53,7 +55,7 @@ class Population:
         unlisted = Check("copies = 0", f"<{self.key}> with no metadata row, kept because another table has the id")
         crowded = Check(
             f"mentions - copies > {MAX_LINKS}",
-            f"<users> with over {MAX_LINKS:,} items and friends, which is the limit",
+            f"<users> with over {MAX_LINKS:,} events and friends, which is the limit",
             "Leave out robots and shared ids with `interactions.where` or `friends.where`.",
             ANY,
         )
@@ -80,13 +82,16 @@ class Population:
             columns += [
                 f"coalesce(available, {not (self.source.available or self.source.where)}) AS available",
                 "variant",
+                "listed_at",
             ]
+            if names := ", ".join(map(literal, dict.fromkeys(self.source.display))):
+                columns.append(f"map_from_arrays(array({names}), display) AS display")
         return _stacked(parts).selectExpr(*columns, *self.features)
 
     def _merged(self) -> DataFrame:
         rows = _stacked(part.selectExpr("*", f"{index == 0} AS main") for index, part in enumerate(self.parts))
         repeated = self.index.where("copies > 1").select("id")
-        columns = {"available": "bool_and(available)", "variant": "max(variant)"} if "variant" in rows.columns else {}
+        columns = {name: f"{merge}({name})" for name, merge in _ITEM_MERGES.items() if name in rows.columns}
         facts = {"copies": "count_if(main)"}
         checks = [Check("copies > 1", "<ids> with several rows, merged")]
         for column, (name, spec) in self.features.items():

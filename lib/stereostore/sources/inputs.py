@@ -5,6 +5,8 @@ from datetime import datetime
 
 from pyspark.sql import DataFrame
 
+from stereostore.sources.sql import grouped
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -15,14 +17,19 @@ class Inputs:
     """
 
     items: DataFrame
-    """item_id, listed, available, variant (string or null), f0…: one row for each item in any table.
+    """item_id, listed, available, variant, listed_at, display, f0…: one row for each item in any table.
 
-    `listed` is false, and the features are null, for an item that has no metadata row.
+    `listed` is false, and the features are null, for an item that has no metadata row. `variant` is a string and
+    `listed_at` is epoch seconds, and both may be null. `display` is a map of strings, present only if configured.
     """
     users: DataFrame
     """user_id, listed, f0…: one row for each user in any table."""
-    interactions: DataFrame
-    """user_id, item_id, rating, weight, time (doubles; only weight is never null): one row a pair."""
+    events: DataFrame
+    """user_id, item_id, rating, weight, time (doubles), hides, undoes: one row for each usable row of the log.
+
+    Only `rating` and `time` may be null. Rows are not merged, even if they are identical. `weight` is the row's weight
+    times the event's, and is negative where the log says so, as for a returned quantity.
+    """
     friends: DataFrame | None
     """user_id, friend_id: each friendship once in each direction."""
     timed: bool
@@ -35,3 +42,13 @@ class Inputs:
     """For each source, the Delta version that was read, or a fingerprint of its files."""
     notes: list[str]
     """What was skipped, collapsed or not parsed, with counts. It holds no user id."""
+
+    @property
+    def interactions(self) -> DataFrame:
+        """user_id, item_id, rating, weight, time: one row a pair, with its latest rating and time."""
+        merged = {
+            "rating": "max(if(rating IS NULL, null, struct(time, rating))).rating",
+            "weight": "greatest(double(sum(try_cast(weight AS decimal(28, 9)))), 0D)",
+            "time": "max(time)",
+        }
+        return grouped(self.events.where("NOT undoes"), ["user_id", "item_id"], merged)

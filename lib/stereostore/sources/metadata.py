@@ -12,6 +12,7 @@ from stereostore.config.features import FeatureSpec, LabelsSpec, LocationSpec, N
 from stereostore.config.sources import Items
 from stereostore.sources.audit import ANY, NEVER, Check
 from stereostore.sources.ids import IdColumn, Ids
+from stereostore.sources.measures import Measures
 from stereostore.sources.parsing import Parser, day_numbers, fault_checks, parsed_rows
 from stereostore.sources.sql import literal
 from stereostore.sources.table import NOTHING, Table
@@ -33,11 +34,16 @@ Features = Mapping[str, tuple[str, FeatureSpec]]
 
 
 def read_metadata(ids: Ids, id_column: IdColumn, features: Features) -> DataFrame:
-    """id, the features and, from the item table, available and variant: one row for each usable row of the table."""
+    """id, the features and, from the item table, its other columns: one row for each usable row of the table."""
     table = id_column.table
     plain, checks = ids.read(id_column, "id")
-    extras = _item_columns(table, table.source, checks) if isinstance(table.source, Items) else {}
-    parsers = {}
+    parsers, extras = {}, {}
+    if isinstance(items := table.source, Items):
+        launch = Measures(table)
+        seconds, _ = launch.add_time("launch", "listed_at", items.date_format)
+        columns = _item_columns(table, items, checks)
+        plain, parsers, checks = plain | columns | launch.plain, launch.parsers, checks + launch.checks
+        extras = {name: name for name in columns} | {"listed_at": seconds}
     for column, (name, spec) in features.items():
         key = f"{ids.entity}s.features.{name}"
         part = "columns" if spec.type == "location" else "flags" if getattr(spec, "flags", ()) else "column"
@@ -49,9 +55,10 @@ def read_metadata(ids: Ids, id_column: IdColumn, features: Features) -> DataFram
                 message = f"{name!r} has <rows> with over {MAX_LABELS:,} labels, which is the limit"
                 checks.append(Check(f"size({column}) > {MAX_LABELS}", message, f"Check `{key}.separator`.", ANY))
             checks.append(Check(f"{column} IS NULL AND id IS NOT NULL", f"{name!r} is missing in <rows>"))
-    rows = table.cluster.keep(ids.without_excluded(parsed_rows(table, plain | extras, parsers), "id"))
+    rows = table.cluster.keep(ids.without_excluded(parsed_rows(table, plain, parsers), "id"))
     table.audit.tally(table.key, rows, table.checks() + checks)
-    return rows.where("id IS NOT NULL AND NOT malformed").select("id", *features, *extras)
+    named = (f"{sql} AS {name}" for name, sql in extras.items())
+    return rows.where("id IS NOT NULL AND NOT malformed").selectExpr("id", *features, *named)
 
 
 def _parse(name: str, spec: FeatureSpec, paths: Sequence[str], columns: list[pa.Array]) -> Parsed:
@@ -73,7 +80,10 @@ def _item_columns(table: Table, items: Items, checks: list[Check]) -> dict[str, 
         truth = f"CASE WHEN {word} IN ({yes}) THEN true WHEN {word} IN ({no}) THEN false END"
         message = f"{items.available!r} has <values> neither true nor false"
         checks.append(Check("available IS NULL", message, "Set `items.available` to a column of 1 and 0.", ANY))
-    return {"available": truth, "variant": f"nullif(nullif(trim(string({variant})), ''), 'NaN')"}
+    columns = {"available": truth, "variant": f"nullif(nullif(trim(string({variant})), ''), 'NaN')"}
+    if shown := [f"string({table.column(name, 'items.display')})" for name in dict.fromkeys(items.display)]:
+        columns["display"] = f"array({', '.join(shown)})"
+    return columns
 
 
 def _feature_checks(column: str, key: str, name: str, spec: FeatureSpec, from_text: bool) -> list[Check]:

@@ -47,12 +47,12 @@ def read_inputs(
     log, friends = None, None
     if config.interactions:
         log = Log(config.interactions, user_ids, log_users[0], item_ids, log_items[0], as_of)
-        pairs = log.pairs
+        events = log.events
     else:
-        measures = "rating double, weight double, time double"
-        pairs = cluster.spark.createDataFrame([], f"user_id {user_ids.type}, item_id {item_ids.type}, {measures}")
-        pairs = pairs.where("false")
-    seen, mentions = [pairs.select("item_id")] if log else [], [pairs.select("user_id")]
+        measures = "rating double, weight double, time double, hides boolean, undoes boolean"
+        events = cluster.spark.createDataFrame([], f"user_id {user_ids.type}, item_id {item_ids.type}, {measures}")
+        events = events.where("false")
+    seen, mentions = [events.select("item_id")] if log else [], [events.select("user_id")]
     if config.friends:
         friends, friendships = read_friends(user_ids, *ends)
         mentions.append(friends.select("user_id"))
@@ -73,13 +73,13 @@ def read_inputs(
     if config.users:
         rows["users"] = users.listed()
     if log:
-        rows["interactions"] = log.merged.results["rows"]
+        rows["interactions"] = log.read.results["usable"]
     if config.friends:
         rows["friends"] = friendships.results["rows"] // 2
     return Inputs(
         items=item_frame,
         users=user_frame,
-        interactions=pairs,
+        events=events,
         friends=friends,
         timed=bool(log and log.timed()),
         newest=log.newest() if log else None,
