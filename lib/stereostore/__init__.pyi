@@ -1,0 +1,41 @@
+# The public names. lazy_loader reads this file at run time, and type checkers read it too.
+from .errors import ConflictError, GateError, InputError, SetupError, StereostoreError
+from .pipeline.definitions import diff, pin, refit
+from .pipeline.drafting import init
+from .pipeline.experiments import evaluate
+from .pipeline.explaining import explain
+from .pipeline.exporting import export
+from .pipeline.forgetting import forget
+from .pipeline.history import releases, rollback
+from .pipeline.nightly import backfill, promote, run
+from .pipeline.opening import check
+from .pipeline.point_in_time import join_as_of
+from .pipeline.starting import demo
+from .reader import Reader
+from .transformer import StereotypeEncoder
+
+__all__ = [
+    "ConflictError",
+    "GateError",
+    "InputError",
+    "Reader",
+    "SetupError",
+    "StereostoreError",
+    "StereotypeEncoder",
+    "backfill",
+    "check",
+    "demo",
+    "diff",
+    "evaluate",
+    "explain",
+    "export",
+    "forget",
+    "init",
+    "join_as_of",
+    "pin",
+    "promote",
+    "refit",
+    "releases",
+    "rollback",
+    "run",
+]
