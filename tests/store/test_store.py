@@ -34,7 +34,7 @@ def test_of_many_writers_at_one_turn_exactly_one_wins(tmp_path):
     for turn in range(5):
         with ThreadPoolExecutor(6) as pool:
             won = pool.map(
-                lambda _, turn=turn: opened(tmp_path).tables.swap_live(turn, Live(turn=turn + 1).row()), range(6)
+                lambda _, turn=turn: opened(tmp_path).tables.swap_live(turn, Live(version=turn + 1).row()), range(6)
             )
         assert sum(won) == 1
 
@@ -95,8 +95,7 @@ def test_addresses(tmp_path, monkeypatch):
 
     assert address((tmp_path / "a b").as_uri()) == address(str(tmp_path / "a b"))
     assert not address("./main.shop").catalog
-    with pytest.raises(SetupError, match="needs `files`"):
-        address("s3://bucket/store")
+    assert address("s3://bucket/store/").files.uri == "s3://bucket/store"
     with pytest.raises(SetupError, match="a path with '\\['"):
         address("shop [old]/store")
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "17.3")
@@ -107,3 +106,17 @@ def test_unity_catalog_tables_get_a_primary_key():
     schema = StructType().add("item_id", StringType()).add("n", LongType()).add("part", StringType())
     columns = "`item_id` string NOT NULL, `n` bigint, `part` string NOT NULL, PRIMARY KEY (`item_id`, `part`)"
     assert f"({columns}) USING delta PARTITIONED BY (part)" in creation("t", schema, ["item_id", "part"])
+
+
+def test_a_new_part_may_have_more_columns_and_come_as_a_stream(tmp_path):
+    store = opened(tmp_path)
+    with store.changing():
+        store.publish(first := drafted(store, "a"), keep=2)
+        second = Release(release_id=store.live.next_id(), parent_id=None, date=datetime.now(UTC), definition_id="d")
+        rows = pa.table(
+            {"vector": pa.array([[1.0]], pa.list_(pa.float32(), 1)), "user_id": pa.array(["b"], "large_string")}
+        )
+        store.write(second, "recommendations", rows.to_reader())
+        store.publish(second, keep=2)
+    assert DeltaTable(tmp_path / "recommendations").to_pyarrow_table().to_pylist() == [{"user_id": "b", "vector": [1]}]
+    assert store.scan(first, "recommendations").to_table().to_pylist() == [{"user_id": "a", "vector": None}]

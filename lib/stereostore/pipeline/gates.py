@@ -3,7 +3,7 @@
 from math import sqrt
 
 from stereostore.errors import GateError
-from stereostore.pipeline.night import Night
+from stereostore.pipeline.context import RunContext
 from stereostore.store.release import Release
 
 
@@ -14,7 +14,7 @@ def enforce(objections: list[str], release: Release, accept: bool) -> None:
     release.notes += [f"Accepted: {text}" for text in objections]
 
 
-def on_inputs(night: Night) -> list[str]:
+def on_inputs(night: RunContext) -> list[str]:
     limits, found = night.config.gates, []
     for table, rows in night.inputs.rows.items():
         before = night.parent.figures.get(f"rows/{table}") if night.parent else None
@@ -30,7 +30,7 @@ def on_inputs(night: Night) -> list[str]:
     return found
 
 
-def on_coordinates(night: Night) -> list[str]:
+def on_coordinates(night: RunContext) -> list[str]:
     limit, before, found = night.config.gates.max_jump, night.parent.figures if night.parent else {}, []
     same = night.parent and night.parent.definition_id == night.definition.id
     for name, share in night.release.figures.items():
@@ -42,7 +42,7 @@ def on_coordinates(night: Night) -> list[str]:
     return found
 
 
-def on_validation(night: Night) -> list[str]:
+def on_validation(night: RunContext) -> list[str]:
     """A drop must pass the limit and also two standard errors, since a small store's figures are noisy."""
     limit, ours, found = night.config.gates.max_quality_drop, night.release.validation, []
     theirs = night.parent.validation if night.parent else {}

@@ -8,7 +8,7 @@ from typing import Any
 from stereostore.config import Config, ConfigLike
 from stereostore.errors import ConflictError, GateError, SetupError, StereostoreError
 from stereostore.pipeline import definitions, gates, memory, tracking
-from stereostore.pipeline.night import Night, new_release
+from stereostore.pipeline.context import RunContext, new_release
 from stereostore.pipeline.opening import (
     Progress,
     Spark,
@@ -99,7 +99,7 @@ def backfill(config: ConfigLike, date: datetime | str, *, spark: Spark = None, p
         inputs = inputs_of(config, handle, store, then)
         with store.changing():
             past = new_release(store, inputs, definition, date=then, outcome="backfill")
-            night = Night(config, handle, store, inputs, definition, past, None, progress)
+            night = RunContext(config, handle, store, inputs, definition, past, None, progress)
             coordinates.recall(night)
             lists.make(night, friends=None)
             past.notes += ["Friendships have no times, so they were left out."] * bool(config.friends)
@@ -137,7 +137,7 @@ def _night(
                 progress("Finding stereotypes")
                 definition = definitions.fit(config, inputs)
             release = new_release(store, inputs, definition, date=date)
-            night = Night(config, handle, store, inputs, definition, release, parent, progress)
+            night = RunContext(config, handle, store, inputs, definition, release, parent, progress)
             try:
                 _steps(night, pinned, options)
             except Exception as error:
@@ -146,7 +146,7 @@ def _night(
     return release
 
 
-def _steps(night: Night, pinned: list[Definition], options: Options) -> None:
+def _steps(night: RunContext, pinned: list[Definition], options: Options) -> None:
     from stereostore.pipeline import coordinates, forgetting, lists
 
     store, release, parent = night.store, night.release, night.parent
@@ -187,7 +187,7 @@ def _steps(night: Night, pinned: list[Definition], options: Options) -> None:
     store.prune()
 
 
-def _give_up(night: Night, error: Exception) -> None:
+def _give_up(night: RunContext, error: Exception) -> None:
     """Record a run that did not go live, and free its space."""
     store, release = night.store, night.release
     with suppress(Exception):  # a full disk or a dead JVM must not hide the first error

@@ -64,11 +64,11 @@ class Catalog:
             self._name("live")
         )
 
-    def swap_live(self, turn: int, row: pa.Table) -> bool:
+    def swap_live(self, version: int, row: pa.Table) -> bool:
         values = row.to_pylist()[0]
         update = (
             f"UPDATE {self._name('live')} SET turn = :turn, release_id = :release_id, record = :record, "
-            f"format_version = :format_version, parts = array_remove(split(:parts, ' '), '') WHERE turn = {turn}"
+            f"format_version = :format_version, parts = array_remove(split(:parts, ' '), '') WHERE turn = {version}"
         )
         try:
             return self.spark.sql(update, values | {"parts": " ".join(values["parts"])}).collect()[0][0] == 1
@@ -78,10 +78,12 @@ class Catalog:
             raise
 
     def write(self, table: str, part: str, rows: Rows) -> None:
-        frame = rows if isinstance(rows, DataFrame) else self.spark.createDataFrame(rows)
+        rows = rows.to_table() if isinstance(rows, ds.Scanner) else rows
+        frame = rows if isinstance(rows, DataFrame) else self.spark.createDataFrame(pa.table(rows))
         frame = frame.withColumn("part", sf.lit(part))
         self._create(archive(table), frame, [*KEYS[table], "part"] if self.unity else [])
-        frame.writeTo(self._name(archive(table))).option("userMetadata", part).overwrite(sf.col("part") == part)
+        options = {"userMetadata": part, "mergeSchema": "true", "replaceWhere": f"part = '{part}'"}
+        frame.write.format("delta").mode("overwrite").options(**options).saveAsTable(self._name(archive(table)))
 
     def frame(self, spark: SparkSession, table: str, parts: Sequence[str]) -> DataFrame:
         return spark.table(self._name(archive(table))).where(sf.col("part").isin(list(parts))).drop("part")
@@ -94,10 +96,11 @@ class Catalog:
         return self.frame(self.spark, table, parts).join(ids, ids.columns, "left_anti")
 
     def stage(self, table: str, parts: Sequence[str]) -> None:
-        if not self._exists(table):
-            columns = ", ".join(f"`{column}`" for column in self.frame(self.spark, table, parts).columns)
+        names = self.frame(self.spark, table, parts).columns
+        if not self._exists(table) or self.spark.table(self._name(table)).columns != names:
+            columns = ", ".join(f"`{column}`" for column in names)
             self.spark.sql(
-                f"CREATE VIEW IF NOT EXISTS {self._name(table)} AS SELECT {columns} FROM {self._name(archive(table))} "
+                f"CREATE OR REPLACE VIEW {self._name(table)} AS SELECT {columns} FROM {self._name(archive(table))} "
                 f"WHERE array_contains((SELECT parts FROM {self._name('live')}), concat('{table}/', part))"
             )
 

@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable, Schema, write_deltalake
+from deltalake import CommitProperties, DeltaTable, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 from pyarrow import fs
 
+from stereostore.store import parquet
+from stereostore.store.files import Location
 from stereostore.store.tables import PROPERTIES, Rows, archive
 
 if TYPE_CHECKING:
@@ -32,8 +34,8 @@ class Folder:
 
     def __init__(self, address: str) -> None:
         self.address = address.rstrip("/")
-        self.disk, self.root = fs.FileSystem.from_uri(re.sub("^s3a:", "s3:", self.address))
-        self.hadoop = self.address if "://" in self.address else f"file://{self.address}"
+        self.disk, self.root = Location(self.address).filesystem()
+        self.hadoop = re.sub("^s3:", "s3a:", self.address) if "://" in self.address else f"file://{self.address}"
 
     def names(self) -> set[str]:
         return {entry.base_name for entry in self._list(self.root, recursive=False)}
@@ -56,11 +58,11 @@ class Folder:
             if not self._open("live"):
                 raise
 
-    def swap_live(self, turn: int, row: pa.Table) -> bool:
+    def swap_live(self, version: int, row: pa.Table) -> bool:
         delta = DeltaTable(f"{self.address}/live")
-        if self._dataset("live", delta, list(_files(delta))).to_table()["turn"].to_pylist() != [turn]:
+        if self._dataset("live", delta, list(_files(delta))).to_table()["turn"].to_pylist() != [version]:
             return False
-        if turn % 50 == 49:
+        if version % 50 == 49:
             delta.vacuum(dry_run=False)
         try:  # the commit takes the version after the one that was just read, or fails
             write_deltalake(delta, row, mode="overwrite", commit_properties=CommitProperties(max_commit_retries=0))
@@ -70,20 +72,25 @@ class Folder:
 
     def write(self, table: str, part: str, rows: Rows) -> None:
         name, folder = archive(table), f"part={part}/{secrets.token_hex(4)}"
-        if isinstance(rows, pa.Table | ds.Scanner):
-            batches = rows.to_reader()
-            self.disk.create_dir(f"{self.root}/{name}/{folder}")
-            path = f"{self.root}/{name}/{folder}/rows.parquet"
-            with pq.ParquetWriter(path, batches.schema, self.disk, write_statistics=False) as writer:
-                for batch in batches:
-                    writer.write_batch(batch)
-            schema = json.loads(Schema.from_arrow(batches.schema).to_json())
+        delta = self._open(name)
+        held, empty = (_fields(delta), not delta.count()) if delta else ([], True)
+        if isinstance(rows, pa.Table | pa.RecordBatchReader | ds.Scanner):
+            batches = rows if isinstance(rows, pa.RecordBatchReader) else rows.to_reader()
+            fixed = {} if empty else {field["name"]: field for field in held}
+            given = [fixed.get(field.name) or parquet.fields_of(pa.schema([field]))[0] for field in batches.schema]
+            fields = parquet.merged(table, held, given, empty)
+            if "://" not in self.address:
+                self.disk.create_dir(f"{self.root}/{name}/{folder}")
+            path, size = f"{self.root}/{name}/{folder}/rows.parquet", parquet.row_group_bytes(table)
+            parquet.write(self.disk, path, parquet.arrow_schema(given), batches, size)
         else:
-            rows.write.parquet(f"{self.hadoop}/{name}/{folder}")
-            schema = rows.schema.toNullable().jsonValue()
+            fields = parquet.merged(table, held, rows.schema.toNullable().jsonValue()["fields"], empty)
+            rows.write.option("parquet.block.size", parquet.row_group_bytes(table)).parquet(
+                f"{self.hadoop}/{name}/{folder}"
+            )
         written = [entry for entry in self._list(f"{self.root}/{name}/{folder}") if entry.extension == "parquet"]
         files = {f"{folder}/{entry.base_name}": entry.size for entry in written}
-        self._commit(name, [*schema["fields"], PART], files, part)
+        self._commit(name, [*fields, PART], files, part)
 
     def frame(self, spark: "SparkSession", table: str, parts: Sequence[str]) -> "DataFrame":
         from pyspark.sql.types import StructType
@@ -115,7 +122,7 @@ class Folder:
     def show(self, table: str, parts: Sequence[str]) -> None:
         delta, files = self._parts(table, parts)
         wanted, public = {_public(file): size for file, size in files.items()}, self._open(table)
-        if wanted != (_files(public) if public else {}):
+        if wanted != (_files(public) if public else {}) or (public and _fields(public) != _fields(delta)):
             self._commit(table, _fields(delta), wanted)
 
     def drop(self, table: str, keep: Callable[[str], bool]) -> None:
@@ -158,7 +165,7 @@ class Folder:
 
     def _commit(self, name: str, fields: list[dict], files: dict[str, int], part: str | None = None) -> None:
         """Make the files the whole of one part, or of a table with no parts."""
-        schema, by = Schema.from_json(json.dumps({"type": "struct", "fields": fields})), ["part"] if part else []
+        schema, by = parquet.delta_schema(fields), ["part"] if part else []
         values, now = {"part": part} if part else {}, int(time.time() * 1000)
         adds = []
         for file, size in files.items():

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 1
 LISTS = ("recommendations", "new_item_recommendations", "item_audiences")
@@ -101,13 +101,18 @@ class Release(BaseModel):
                 theirs = self.validation.get(f"{prefix}popularity_ndcg_at_10")
                 beside = "" if theirs is None else f" (popularity {theirs:.4f})"
                 lines.append(f"Validation NDCG@10, {title}: {ours:.4f}{beside}")
+        if "model" in self.mlflow:
+            lines.append(f"MLflow model: models:/{self.mlflow['model']}@live")
         return "\n  ".join(lines + self.notes)
 
 
 class Live(BaseModel):
-    """The one row of the `live` table. Every change of it takes the next turn, or loses to one that did."""
+    """The one row of the `live` table. Every change of it takes the next version, or loses to one that did."""
 
-    turn: int = 0
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    version: int = Field(default=0, alias="turn")
+    """Stored as `turn`, its name in format 1."""
     release: Release | None = None
     kept: list[str] = []
     """The releases that `rollback` can reach, the latest to be live first."""
@@ -115,18 +120,22 @@ class Live(BaseModel):
     purged: int = 0
     """How many forgotten users are known to have left the tables."""
 
+    @property
+    def turn(self) -> int:  # TEMPORARY
+        return self.version
+
     def next_id(self) -> str:
-        """A release's id starts with the only turn in which it can be published. So do the names of its parts."""
-        return f"{self.turn + 1:06d}-{secrets.token_hex(3)}"
+        """A release's id starts with the only version in which it can be published. So do the names of its parts."""
+        return f"{self.version + 1:06d}-{secrets.token_hex(3)}"
 
     def in_flight(self, part: str) -> bool:
         """Whether the run that wrote the part could still publish it."""
-        return int(part.partition("-")[0]) > self.turn
+        return int(part.partition("-")[0]) > self.version
 
     def row(self) -> pa.Table:
         parts = self.release.parts if self.release else {}
         row = {
-            "turn": self.turn,
+            "turn": self.version,
             "release_id": self.release and self.release.release_id,
             "parts": [f"{table}/{part}" for table in parts for part in parts[table]],
             "format_version": FORMAT_VERSION,

@@ -1,7 +1,7 @@
 """A store: which release is live, how another takes its place, and what is kept."""
 
 import fcntl
-import shutil
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +13,7 @@ import pyarrow.dataset as ds
 from stereostore.errors import ConflictError, SetupError
 from stereostore.stereotypes import Definition
 from stereostore.store.address import Address
+from stereostore.store.files import Location
 from stereostore.store.folder import Folder
 from stereostore.store.release import FORMAT_VERSION, KEYS, LIVE, PRIVATE, Live, Release
 from stereostore.store.tables import Rows, Tables, archive
@@ -25,17 +26,9 @@ KEPT_ASIDE = 3
 """How many backfills, and how many candidate definitions, keep their tables."""
 
 
-def write_whole(path: Path, text: str) -> None:
-    """A reader sees all of the new text or none of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(text, "utf-8")
-    draft.replace(path)
-
-
 class Store:
     def __init__(self, address: Address, spark: "SparkSession | None" = None) -> None:
-        self.address, self.files = address, address.files
+        self.address, self.files = address, Location(str(address.files))
         self.alone = False  # whether it holds the lock, so that no other command can be writing
         self.tables: Tables
         if address.catalog and spark:
@@ -67,15 +60,20 @@ class Store:
 
     def definition(self, definition_id: str) -> Definition:
         path = self.files / "definitions" / f"{definition_id}.json"
-        if not definition_id.isalnum() or not path.exists():
-            raise SetupError(f"{path.parent} has no definition {definition_id}. `stereostore releases` lists them.")
-        return Definition.from_json(path.read_bytes())
+        if not definition_id.isalnum() or not (content := path.read()):
+            raise SetupError(f"{self.files} has no definition {definition_id}. `stereostore releases` lists them.")
+        return Definition.from_json(content)
 
     def save_definition(self, definition: Definition) -> None:
-        write_whole(self.files / "definitions" / f"{definition.id}.json", definition.json)
+        (self.files / "definitions" / f"{definition.id}.json").write(definition.json.encode())
 
-    def bundle(self, release_id: str) -> Path:
-        return self.files / "bundles" / release_id
+    def bundle(self, name: str) -> Location:
+        """The folder of a serving bundle, by the name that `Release.bundle` gives."""
+        return self.files / "bundles" / name
+
+    def scratch(self, release_id: str) -> Location:
+        """A folder that a run shares with its executors. It is deleted when the run ends, or else by a later one."""
+        return self.files / "scratch" / release_id
 
     def frame(self, spark: "SparkSession", release: Release, table: str) -> "DataFrame":
         return self.tables.frame(spark, table, release.parts[table])
@@ -93,7 +91,7 @@ class Store:
             if not self.created:
                 self.tables.create_live(Live().row())
                 self.created = True
-            if (self._read_live() or Live()).turn != self.live.turn:
+            if (self._read_live() or Live()).version != self.live.version:
                 raise self._conflict()
             self._settle()
             yield
@@ -109,9 +107,9 @@ class Store:
 
     def advance(self, **changes: Any) -> None:
         """Change `live` in one commit, unless another command has changed it since this one read it."""
-        live = self.live.model_copy(update={**changes, "turn": self.live.turn + 1})
+        live = self.live.model_copy(update={**changes, "version": self.live.version + 1})
         self._stage(live)
-        if not self.tables.swap_live(self.live.turn, live.row()):
+        if not self.tables.swap_live(self.live.version, live.row()):
             raise self._conflict()
         self.live = live
         self._settle(staged=True)
@@ -141,9 +139,10 @@ class Store:
             if archive(table) in names:
                 parts: set[str | None] = {part for release in retained for part in release.parts.get(table, [])}
                 self.tables.drop(table, lambda part, parts=parts: keep(part, parts))  # type: ignore[misc]
-        for folder in (self.files / "bundles").glob("[0-9]*-*"):
-            if not keep(folder.name, {release.bundle for release in retained}):
-                shutil.rmtree(folder, ignore_errors=True)
+        for folder, held in ("bundles", {release.bundle for release in retained}), ("scratch", set()):
+            for name in (self.files / folder).names():
+                if re.fullmatch(r"\d{6}-[0-9a-f]{6}", name) and not keep(name, held):
+                    (self.files / folder / name).delete()
 
     def _read_live(self) -> Live | None:
         rows = self.tables.records("live")
@@ -176,7 +175,7 @@ class Store:
             self._stage(self.live)
         for table, parts in self._shown(self.live).items():
             self.tables.show(table, parts)
-        write_whole(self.files / "bundles" / "live", release.bundle or "")
+        self.bundle("live").write((release.bundle or "").encode())
         if all(row["release_id"] != release.release_id for row in self.tables.records("releases").to_pylist()):
             self.record(release)
 

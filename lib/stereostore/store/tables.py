@@ -9,7 +9,7 @@ import pyarrow.dataset as ds
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-Rows: TypeAlias = "DataFrame | pa.Table | ds.Scanner"
+Rows: TypeAlias = "DataFrame | pa.Table | pa.RecordBatchReader | ds.Scanner"
 PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.dataSkippingNumIndexedCols": "0"}
 """Every Delta reader can read the tables, and no id reaches the log as a file's minimum or maximum."""
 
@@ -31,8 +31,8 @@ class Tables(Protocol):
     def create_live(self, row: pa.Table) -> None:
         """Unless it exists."""
 
-    def swap_live(self, turn: int, row: pa.Table) -> bool:
-        """Replace the row of `live` if it is still at this turn."""
+    def swap_live(self, version: int, row: pa.Table) -> bool:
+        """Replace the row of `live` if it is still at this version."""
 
     def write(self, table: str, part: str, rows: Rows) -> None:
         """Make the rows one part of the table's archive, in place of any that it had."""

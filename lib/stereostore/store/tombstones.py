@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stereostore.errors import SetupError
-from stereostore.store.store import Store, write_whole
+from stereostore.store.store import Store
 
 if TYPE_CHECKING:
     from pyspark.sql import Column
@@ -24,7 +24,7 @@ class Tombstones:
 
     def add(self, ids: Iterable[str]) -> None:
         if new := {hashlib.sha256(f"{self.key}{user}".encode()).hexdigest() for user in ids} - self.hashes:
-            write_whole(self.path, self.key)
+            self.path.write(self.key.encode())
             self.store.tables.append("forgotten", pa.table({"hash": sorted(new)}))
             self.hashes |= new
 
