@@ -73,14 +73,14 @@ class Location:
         disk, path = self.filesystem()
         return sorted(entry.base_name for entry in disk.get_file_info(fs.FileSelector(path, allow_not_found=True)))
 
-    def read(self) -> bytes | None:
+    def load(self) -> bytes | None:
         """The file's content, or None if there is no such file."""
         disk, path = self.filesystem()
         with suppress(FileNotFoundError), disk.open_input_stream(path, compression=None) as file:
             return file.read()
         return None
 
-    def write(self, content: bytes) -> None:
+    def save(self, content: bytes) -> None:
         """Replace the file. A reader sees all of the new content or none of it."""
         disk, path = self.filesystem()
         folder, name = posixpath.split(path)
@@ -91,6 +91,10 @@ class Location:
             file.write(content)
         if draft != path:
             disk.move(draft, path)
+
+    def folder(self, name: str) -> Path:
+        """Shorthand for `(self / name).local()`, which can be pickled as a function of the name."""
+        return (self / name).local()
 
     def is_complete(self) -> bool:
         """Whether `writing` or `put` has finished this folder."""
@@ -109,7 +113,7 @@ class Location:
                 disk, path = self.filesystem()
                 _copy(fs.LocalFileSystem(), str(folder), disk, path, make_folders=not self.is_uri)
                 (folder / MARKER).write_text(token)
-            (self / MARKER).write(token.encode())
+            (self / MARKER).save(token.encode())
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -123,7 +127,7 @@ class Location:
         """The folder on this machine: itself if it is on a disk, or else a copy that all processes share."""
         if self.on_disk:
             return Path(self.uri)
-        if not (token := (self / MARKER).read()) or not token.isalnum():
+        if not (token := (self / MARKER).load()) or not token.isalnum():
             raise SetupError(f"There is no complete folder at {self}.")
         entry = self._cache_entry()
         folder = entry / token.decode()
@@ -131,7 +135,7 @@ class Location:
             if not (folder / MARKER).exists():
                 self._evict_deleted(entry.parent)
                 _copy(*self.filesystem(), fs.LocalFileSystem(), str(folder), make_folders=True)
-                if (self / MARKER).read() != token:
+                if (self / MARKER).load() != token:
                     raise SetupError(f"{self} was deleted while it was being fetched.")
                 (folder / MARKER).write_bytes(token)
         return folder

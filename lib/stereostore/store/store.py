@@ -60,12 +60,12 @@ class Store:
 
     def definition(self, definition_id: str) -> Definition:
         path = self.files / "definitions" / f"{definition_id}.json"
-        if not definition_id.isalnum() or not (content := path.read()):
+        if not definition_id.isalnum() or not (content := path.load()):
             raise SetupError(f"{self.files} has no definition {definition_id}. `stereostore releases` lists them.")
         return Definition.from_json(content)
 
     def save_definition(self, definition: Definition) -> None:
-        (self.files / "definitions" / f"{definition.id}.json").write(definition.json.encode())
+        (self.files / "definitions" / f"{definition.id}.json").save(definition.json.encode())
 
     def bundle(self, name: str) -> Location:
         """The folder of a serving bundle, by the name that `Release.bundle` gives."""
@@ -175,7 +175,7 @@ class Store:
             self._stage(self.live)
         for table, parts in self._shown(self.live).items():
             self.tables.show(table, parts)
-        self.bundle("live").write((release.bundle or "").encode())
+        self.bundle("live").save((release.bundle or "").encode())
         if all(row["release_id"] != release.release_id for row in self.tables.records("releases").to_pylist()):
             self.record(release)
 

@@ -24,7 +24,7 @@ class Tombstones:
 
     def add(self, ids: Iterable[str]) -> None:
         if new := {hashlib.sha256(f"{self.key}{user}".encode()).hexdigest() for user in ids} - self.hashes:
-            self.path.write(self.key.encode())
+            self.path.save(self.key.encode())
             self.store.tables.append("forgotten", pa.table({"hash": sorted(new)}))
             self.hashes |= new
 
