@@ -27,15 +27,12 @@ def read_state(disk: fs.FileSystem, folder: str) -> TableState | None:
     """Replay the commits that follow the last checkpoint. None if the folder holds no commit."""
     log = f"{folder}/_delta_log"
     names = sorted(entry.base_name for entry in disk.get_file_info(fs.FileSelector(log, allow_not_found=True)))
-    actions, checkpointed = [], ""
-    if "_last_checkpoint" in names:
-        with disk.open_input_stream(f"{log}/_last_checkpoint") as file:
-            checkpointed = f"{json.loads(file.read())['version']:020d}"
+    actions, checkpoint = [], max((name for name in names if name[20:] == ".checkpoint.parquet"), default="")
+    if checkpoint:
+        with pq.ParquetFile(f"{log}/{checkpoint}", filesystem=disk) as file:
+            actions = file.read(ACTIONS, use_threads=False).to_pylist()
     for name in names:
-        if re.fullmatch(rf"{checkpointed}\.checkpoint(\.\d+\.\d+)?\.parquet", name):
-            with pq.ParquetFile(f"{log}/{name}", filesystem=disk) as file:
-                actions[:0] = file.read(ACTIONS, use_threads=False).to_pylist()
-        elif re.fullmatch(r"\d{20}\.json", name) and name[:20] > checkpointed:
+        if re.fullmatch(r"\d{20}\.json", name) and name[:20] > checkpoint[:20]:
             with disk.open_input_stream(f"{log}/{name}") as file:
                 commit = [json.loads(line) for line in file.read().splitlines() if line]
             # One commit may remove a file and add it again.
