@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stereostore.config.features import CategorySpec, LabelsSpec, LocationSpec, NumberSpec
+from stereostore.config.features import CategorySpec, LabelsSpec, LocationSpec, NumberSpec, TextSpec, VectorSpec
 from stereostore.errors import InputError
 from stereostore.values import parse, source_columns, typed
 
@@ -24,6 +24,7 @@ def parsed(spec, values):
         (" 1 250.5 € ", 1250.5),
         ("₹1,25,000", 125_000),
         ("US$ 3", 3),
+        ("100.00 SEK", 100),
         ("-$4.50", -4.5),
         ("($4.50)", -4.5),
         ("−1.5e3", -1500),
@@ -79,12 +80,75 @@ def test_labels_are_clean_distinct_and_sorted_in_every_layout():
     assert parsed(LabelsSpec(separator="|", missing=["(none)"]), ["Cafe\u0301 |<b>|Café|", "(none)", None]) == expected
     assert parsed(LabelsSpec(), [["Café", None, "<b>"], [], None]) == expected
     assert parsed(LabelsSpec(), ["['Café', '<b>']", "[]", ""]) == expected
-    assert parsed(LabelsSpec(), ["[new]", "a|b"]) == [["[new]"], ["a|b"]]
+    assert parsed(LabelsSpec(), ["[new] [sale]", "a|b"]) == [["[new] [sale]"], ["a|b"]]
     flags = pa.table({"café": ["Yes", "0", None], "<b>": [1.0, 0.0, None]})
     assert typed({"x": LabelsSpec(flags=["Café", "<b>"])}, flags)["x"].to_pylist() == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '["red", "sea blue", null]',
+        "['red' 'sea blue']",
+        "['red'\n 'sea blue']",
+        "array(['red', 'sea blue'], dtype=object)",
+        "[np.str_('red'), np.str_('sea blue')]",
+        "[u'red', u'sea blue', None]",
+        "[['red'], ['sea blue']]",
+        "('red', 'sea blue')",
+        "{'red', 'sea blue'}",
+        '{red,"sea blue",NULL}',
+        "[red, sea blue, NULL]",
+        "[red, 'sea blue']",
+    ],
+)
+@pytest.mark.parametrize("separator", [None, ","])
+def test_lists_as_other_tools_print_them(text, separator):
+    assert parsed(LabelsSpec(separator=separator), [text, "{}", "[1 20]"]) == [["red", "sea blue"], None, ["1", "20"]]
+
+
+@pytest.mark.parametrize(
+    "text", ['[{"name": "red", "new": true}]', "[{u'name': u'red', 'new': True}]", "[{'name': red, 'new': true}]"]
+)
+def test_fields_of_dicts_as_other_tools_print_them(text):
+    assert parsed(LabelsSpec(column="x.name"), [text]) == [["red"]]
+    assert parsed(CategorySpec(column="x.new"), [text[1:-1]]) == ["true"]
+
+
+def test_an_escaped_separator_and_an_html_entity_divide_nothing():
+    assert parsed(LabelsSpec(separator=","), ["Pans\\, pots, Gifts"]) == [["Gifts", "Pans, pots"]]
+    assert parsed(LabelsSpec(separator=";"), ["Ash &amp; Oak;R&B;Pop"]) == [["Ash &amp; Oak", "Pop", "R&B"]]
+
+
+@given(st.datetimes(), st.sampled_from(["", "Z", "+05:30"]), st.sampled_from("T "))
+def test_iso_times_are_the_same_on_the_fast_path(moment, zone, mark):
+    text = moment.isoformat(mark) + zone
+    assert parsed(NumberSpec(), [text, None]) == parsed(NumberSpec(), [text, "never"])
+
+
+def test_text_is_cut_at_the_limit():
+    spec = TextSpec(max_characters=5, missing=["tbd"])
+    assert parsed(spec, ["né 😀 and more", " ", "tbd", None]) == ["né 😀", None, None, None]
+    assert parsed(spec, [["a", None, "b"], [], None]) == ["a b", None, None]
+    assert parsed(spec, [1984.0, float("nan")]) == ["1984", None]
+
+
+def test_vectors_in_every_layout():
+    expected = [[0.5, -2], None, None]
+    for column in ([[0.5, -2], [], None], ["[0.5, -2]", "[]", None], ["[ 5.e-01\n -2.]", "", "NULL"]):
+        assert parsed(VectorSpec(), column) == expected
+    assert parsed(VectorSpec(), pa.array([[1, 2], None], pa.list_(pa.int8(), 2))) == [[1, 2], None]
+    assert parsed(VectorSpec(), [None]) == [None]
+
+
+@pytest.mark.parametrize("column", [[[1], [float("nan")]], [[1], [None]], [[1], [1e99]], ["[1]", "[1 ... 2]"]])
+def test_a_vector_that_is_not_finite_numbers_is_refused(column):
+    with pytest.raises(InputError, match="x: the vector in row 2"):
+        parsed(VectorSpec(), column)
+
+
 def test_categories():
+    assert parsed(CategorySpec(), ["u'free'", "'free'", "'til 9"]) == ["free", "free", "'til 9"]
     assert parsed(CategorySpec(), ["NA", " PG\u00a013 ", ""]) == ["NA", "PG 13", None]
     assert parsed(CategorySpec(), [7.0, float("nan")]) == parsed(CategorySpec(), [7, None]) == ["7", None]
     assert parsed(CategorySpec(lowercase=True), pa.array(["Red", "RED"]).dictionary_encode()) == ["red", "red"]
@@ -118,12 +182,22 @@ def test_a_wrong_type_names_the_feature():
         parsed(NumberSpec(), [[1, 2]])
 
 
-@given(st.lists(st.none() | st.text("0159.,-+e$ |[]'naif", max_size=6) | st.floats().map(str) | st.text(), max_size=6))
+@given(
+    st.lists(st.none() | st.text("0159.,-+e$ |[]{}'naif", max_size=6) | st.floats().map(str) | st.text(), max_size=6)
+)
 def test_a_value_is_read_the_same_in_any_batch(texts):
     def read(spec, column):
         return parse("x", spec, [column]).values.to_pylist()
 
-    for spec in (NumberSpec(), NumberSpec(decimal=","), CategorySpec(), LabelsSpec(), LabelsSpec(separator="|")):
+    for spec in (
+        NumberSpec(),
+        NumberSpec(decimal=","),
+        CategorySpec(),
+        LabelsSpec(),
+        LabelsSpec(separator="|"),
+        TextSpec(),
+        VectorSpec(),
+    ):
         alone = [read(spec, pa.array([text], pa.string()))[0] for text in texts]
         assert read(spec, pa.array(["[1]", *texts], pa.string()))[1:] == alone
         assert read(spec, pa.array(["x", *texts], pa.string())[1:]) == alone

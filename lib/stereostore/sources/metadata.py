@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.types import ArrayType, DoubleType, NumericType, StringType
+from pyspark.sql.types import ArrayType, DoubleType, FloatType, NumericType, StringType
 
 from stereostore.config.features import FeatureSpec, LabelsSpec, LocationSpec, NumberSpec
 from stereostore.config.sources import Items
@@ -27,6 +27,8 @@ TYPES = {
     "category": StringType(),
     "number": DoubleType(),
     "location": ArrayType(DoubleType()),
+    "text": StringType(),
+    "vector": ArrayType(FloatType()),
 }
 
 Features = Mapping[str, tuple[str, FeatureSpec]]

@@ -63,7 +63,7 @@ def _parse_batches(kept: list[str], steps: dict, batches: Iterator[pa.RecordBatc
 
 def _failed_text(columns: list[pa.Array], faults: np.ndarray) -> pa.Array:
     shown = (faults > 0) | (faults == EITHER_MARK)
-    if not shown.any():
+    if not shown.any() or pa.types.is_nested(columns[0].type):
         return pa.nulls(len(faults), pa.string())
     text = pc.binary_join_element_wise(*(column.cast(pa.string()) for column in columns), " ", null_handling="replace")
     return pc.if_else(shown, text, None)

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from stereostore.config.features import FeatureSpec, LabelsSpec, LocationSpec
 from stereostore.errors import InputError
-from stereostore.values import numbers, texts
+from stereostore.values import numbers, texts, vectors
 from stereostore.values.fields import DECIMAL_COMMA, Parsed, field
 
 PARSERS = {
@@ -14,6 +14,8 @@ PARSERS = {
     "category": texts.category,
     "number": numbers.number,
     "location": numbers.location,
+    "text": texts.free_text,
+    "vector": vectors.vector,
 }
 
 
@@ -44,13 +46,25 @@ def parse(name: str, spec: FeatureSpec, columns: list[pa.Array]) -> Parsed:
 
 
 def typed(specs: Mapping[str, FeatureSpec], raw: pa.Table) -> pa.Table:
-    """A column for each feature: labels list<string>, category string, number float64, location [lat, lon].
+    """Parse raw metadata as the nightly job does.
 
-    Null is missing, as is all of an absent column. Labels are distinct and sorted, and dates are years with a fraction.
+    Args:
+        specs: The spec of each feature, by its name.
+        raw: The source columns. One that is absent is missing in every row.
+
+    Returns:
+        A column for each feature, null where it is missing. Labels are distinct, sorted strings; a category or a text
+        is a string; a number is a float64, and a date a year with a fraction; a location is [latitude, longitude]; a
+        vector is a list of float32.
+
+    >>> typed({"tags": LabelsSpec(separator="|")}, pa.table({"Tags": ["tent|camp"]})).to_pylist()
+    [{'tags': ['camp', 'tent']}]
     """
     columns = {}
     for name, spec in specs.items():
         columns[name], faults = parse(name, spec, [field(raw, column) for column in columns_of(name, spec)])
         if (faults == DECIMAL_COMMA).any():
             raise InputError(f"{name}: a value has a decimal comma. Write it with a point, or set `decimal` to ','.")
+        if spec.type == "vector" and faults.any():
+            raise InputError(f"{name}: the vector in row {faults.argmax() + 1} holds NaN, or is not a list of numbers.")
     return pa.table(columns) if specs else raw.select([])

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stereostore.values.literals import loaded
 from stereostore.values.scalars import clean, folded
 
 UNREADABLE, DECIMAL_COMMA = 1, 2
@@ -60,8 +61,14 @@ def is_text(column: pa.Array) -> bool:
     return column.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def flattened(rows: np.ndarray, lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """The elements of the lists, each with the row of its list."""
+    lengths = np.nan_to_num(pc.list_value_length(lists).to_numpy(zero_copy_only=False)).astype(np.int64)
+    return rows.repeat(lengths), lists.flatten()
+
+
 def descend(column: pa.Array, path: str) -> pa.Array:
-    """A field of structs, of lists of them, of maps, or of JSON text."""
+    """A field of structs, of lists of them, of maps, or of a dict written as text."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if not path:
@@ -75,16 +82,13 @@ def descend(column: pa.Array, path: str) -> pa.Array:
         offsets = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
         return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), descend(lists.flatten(), path))
     if is_text(column):
-        return pa.array([_in_json(text, path) for text in column.to_pylist()], pa.string())
+        return pa.array([_in_text(text, path) for text in column.to_pylist()], pa.string())
     return pa.nulls(len(column))
 
 
-def _in_json(text: str | None, path: str) -> str | None:
-    try:
-        value = _in_object(json.loads(text or "null"), path)
-    except (ValueError, RecursionError):
-        return None
-    return value if value is None or isinstance(value, str) else json.dumps(value)
+def _in_text(text: str | None, path: str) -> str | None:
+    value = _in_object(loaded(text), path) if text else None
+    return value if value is None or isinstance(value, str) else json.dumps(value, default=str)
 
 
 def _in_object(value: object, path: str) -> object:
@@ -92,6 +96,6 @@ def _in_object(value: object, path: str) -> object:
         return value
     if isinstance(value, list):
         return [_in_object(element, path) for element in value]
-    if isinstance(value, dict) and (found := find(path, list(value))):
+    if isinstance(value, dict) and (found := find(path, list(map(str, value)))):
         return _in_object(list(value.values())[found[0]], found[1])
     return None

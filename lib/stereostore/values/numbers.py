@@ -64,6 +64,10 @@ def _from_text(spec: NumberSpec, column: pa.Array) -> tuple[np.ndarray, np.ndarr
     if not (spec.date_format or spec.pattern or spec.decimal == ","):
         with suppress(pa.ArrowInvalid):  # plain numbers, the usual case, need no Python
             return _floats(column), np.zeros(len(column), bool), _marks(spec, column)
+        for zone in (None, "UTC") if not spec.missing else ():
+            with suppress(pa.ArrowInvalid):  # nor do ISO times, if all of them have a zone or none has
+                seconds = _floats(column.cast(pa.timestamp("us", zone)).cast(pa.int64())) / PER_SECOND["us"]
+                return seconds, np.ones(len(column), bool), np.zeros(len(column), np.int8)
     coded = column.dictionary_encode(null_encoding="encode")
     texts = [_picked(spec, text) for text in coded.dictionary.to_pylist()]
     values, dated, faults = np.array([_read(spec, text) for text in texts], float).reshape(-1, 3).T

@@ -1,12 +1,10 @@
 """What one piece of text means. Columns apply these once to each distinct value."""
 
-import ast
-import json
 import math
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 BLANKS = {"", "-", "--", "—", "?", "\\n", "#n/a", "n/a", "na", "nan", "nat", "none", "null", "unknown"}
 TRUTH = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "x"), True) | dict.fromkeys(
@@ -15,7 +13,12 @@ TRUTH = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "x"), True) | dict.f
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _TYPOGRAPHY = str.maketrans("−–－．，’＄￥", "---.,'$¥")
-_CURRENCY = re.compile(r" ?(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR) ?")
+_CURRENCY_CODES = (
+    "AED ARS AUD BDT BGN BHD BRL CAD CHF CLP CNY COP CRC CZK DKK DOP DZD EGP EUR GBP GEL GHS HKD HUF IDR ILS INR ISK "
+    "JOD JPY KES KRW KWD KZT LKR MAD MXN MYR NGN NOK NPR NZD OMR PEN PHP PKR PLN QAR RON RSD RUB SAR SEK SGD THB TND "
+    "TRY TWD TZS UAH UGX USD UYU VND ZAR kr zł Kč"
+)
+_CURRENCY = re.compile(rf" ?(?:[A-Z]{{0,2}}\$|[€£¥₹₩₽₺₪₫฿₴₦₱]|{_CURRENCY_CODES.replace(' ', '|')}) ?")
 _AMOUNT = {
     point: re.compile(
         rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{2,3}})*[{group} ']\d{{3}}|\d+)(?:[{point}]\d*)?|[{point}]\d+)"
@@ -23,6 +26,7 @@ _AMOUNT = {
     )
     for point, group in (".,", ",.")
 }
+_EPOCH_DAY, _LAST_DAY = 25_569, 2_958_465  # a spreadsheet's numbers for 1970-01-01 and 9999-12-31
 _DEBIT = re.compile(r"\((.+)\)|(.+)-")
 _DAY = re.compile(r"(\w+)[-/., ]+(\w+)[-/., ]+(\d+)(?:,? (\d\d?:.+))?")
 
@@ -38,19 +42,11 @@ def folded(text: str) -> str:
 
 
 def extract(text: str, pattern: str | None) -> str | None:
+    """The pattern's first group, or else its match. With no pattern, the text."""
     if pattern is None:
         return text
     match = re.search(pattern, text)
     return match and match[min(1, match.re.groups)]
-
-
-def listed(text: str) -> list[str]:
-    """The elements of a list that JSON or pandas wrote as text; any other text is a list of itself."""
-    if text.startswith("[") and text.endswith("]"):
-        for load in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return [str(element) for element in load(text) if element is not None]
-    return [text]
 
 
 def amount(text: str, decimal: str) -> float | None:
@@ -69,12 +65,13 @@ def moment(text: str, date_format: str | None) -> float | None:
     """Epoch seconds, in UTC unless a zone is given. With no format, 01/02/2024 and 31/01/2024 are both refused."""
     if date_format == "spreadsheet":
         days = amount(text.replace(",", "."), ".")
-        return (days - 25569) * 86400 if days is not None and 0 <= days < 3e6 else None  # day 25569 is 1970-01-01
+        return (days - _EPOCH_DAY) * 86400 if days is not None and 0 <= days <= _LAST_DAY else None
     try:
         value = datetime.strptime(text, date_format) if date_format else _unambiguous(text)
     except (ValueError, re.error):
         return None
-    return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    since = (value if value.tzinfo else value.replace(tzinfo=UTC)) - datetime.fromtimestamp(0, UTC)
+    return since // timedelta(microseconds=1) / 1e6  # rounded as a column of timestamps is
 
 
 def _unambiguous(text: str) -> datetime:

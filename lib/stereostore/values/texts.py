@@ -1,12 +1,35 @@
-"""Categories and labels, from columns of any type."""
+"""Categories, labels and free text, from columns of any type."""
+
+import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stereostore.config.features import CategorySpec, LabelsSpec, NominalSpec
-from stereostore.values.fields import Parsed, is_list, is_text
-from stereostore.values.scalars import TRUTH, clean, extract, listed
+from stereostore.config.features import CategorySpec, LabelsSpec, NominalSpec, TextSpec
+from stereostore.values.fields import Parsed, flattened, is_list, is_text
+from stereostore.values.literals import LIST_START, listed
+from stereostore.values.scalars import TRUTH, clean, extract
+
+HTML_ENTITY = "&(?:amp|lt|gt|quot|apos|nbsp|[lr][sd]quo|[mn]dash|[a-zA-Z](?:acute|grave|uml)|#x?[0-9a-fA-F]+)"
+_PLACEHOLDER = "\uffff"  # Unicode keeps it for a program's own use
+_PYTHON_STRING = re.compile(r"u?'([^'\\]*)'")
+
+
+def free_text(spec: TextSpec, column: pa.Array) -> Parsed:
+    """Free text, cut at the spec's limit. A list of paragraphs is joined."""
+    if is_list(column):
+        column = pa.array(
+            [" ".join(filter(None, parts or ())) for parts in column.cast(pa.list_(pa.string())).tolist()]
+        )
+    if pa.types.is_floating(column.type):
+        distinct, codes = _distinct(column)
+        column = pa.array(distinct, pa.string()).take(codes)
+    values = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(column.cast(pa.string()), 0, spec.max_characters))
+    values = pc.if_else(pc.is_in(values, pa.array(["", *spec.missing])), None, values)
+    if spec.pattern:
+        values = pa.array([value and (extract(value, spec.pattern) or None) for value in values.tolist()], pa.string())
+    return Parsed(values, np.zeros(len(column), np.int8))
 
 
 def category(spec: CategorySpec, column: pa.Array) -> Parsed:
@@ -41,6 +64,8 @@ def _distinct(column: pa.Array) -> tuple[list, np.ndarray]:
 
 def _word(spec: NominalSpec, raw: str | None) -> str | None:
     text = clean(raw or "")
+    if match := _PYTHON_STRING.fullmatch(text):
+        text = match[1]
     if text in spec.missing:
         return None
     text = (extract(text, spec.pattern) or "").strip()
@@ -58,19 +83,19 @@ def _truth(column: pa.Array) -> np.ndarray:
 def _pieces(column: pa.Array, separator: str | None) -> tuple[np.ndarray, pa.Array]:
     """Every label as it is written, with its row."""
     rows = np.arange(len(column))
-    if is_text(column) and pc.any(pc.starts_with(column.cast(pa.string()), "[")).as_py():
+    if is_text(column) and pc.any(pc.match_substring_regex(column.cast(pa.string()), LIST_START)).as_py():
         distinct, codes = _distinct(column)
         column = pa.array([listed(text or "") for text in distinct], pa.list_(pa.string())).take(codes)
     while is_list(column):
-        rows, column = _flatten(rows, column)
+        rows, column = flattened(rows, column)
     if separator and is_text(column):
-        rows, column = _flatten(rows, pc.split_pattern(column.cast(pa.string()), separator))
+        # A separator after a backslash divides nothing, and nor does the semicolon that ends &amp;.
+        column = pc.replace_substring(column.cast(pa.string()), f"\\{separator}", _PLACEHOLDER)
+        if separator == ";":
+            column = pc.replace_substring_regex(column, f"({HTML_ENTITY});", rf"\1{_PLACEHOLDER}")
+        rows, column = flattened(rows, pc.split_pattern(column, separator))
+        column = pc.replace_substring(column, _PLACEHOLDER, separator)
     return rows, column
-
-
-def _flatten(rows: np.ndarray, lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    lengths = np.nan_to_num(pc.list_value_length(lists).to_numpy(zero_copy_only=False)).astype(np.int64)
-    return rows.repeat(lengths), lists.flatten()
 
 
 def _lists(words: list[str | None], rows: np.ndarray, codes: np.ndarray, size: int) -> pa.Array:
