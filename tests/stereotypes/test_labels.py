@@ -150,19 +150,3 @@ def test_independent_labels_have_no_groups(seed, labels):
     encoder = fitted(rows_of(np.random.default_rng(seed).random((300, labels)) < 0.2))
     assert len(groups(encoder)) == labels
     assert "no groups" in " ".join(encoder.notes)
-
-
-def test_rare_labels_are_pooled_within_the_budget_and_stay_distinct():
-    random = np.random.default_rng(0)
-    rows = rows_of(random.random((2000, 800)) < 1 / (5 + np.arange(800) / 3))
-    encoder = fitted(rows)
-    feature = encoder.features["tags"]
-    assert 0.22 * len(feature.vocabulary) < len(feature.stereotypes) <= 0.24 * len(feature.vocabulary)
-    assert feature.stereotypes[0].labels == feature.vocabulary[:1]
-    assert "rare labels share" in " ".join(encoder.notes)
-    codes = encoder.encode(table([[label] for label in feature.vocabulary])).stereotypes.toarray()
-    assert len(np.unique(codes, axis=0)) == len(codes)
-    assert codes[-1][codes[-1] > 0] == pytest.approx([0.4] * 4)
-    assert fitted(rows[::-1]).content() == encoder.content()
-    assert not fitted(rows, column_share=1).features["tags"].pools
-    assert not fitted(rows, penalty="absolute").features["tags"].pools

@@ -42,7 +42,7 @@ def differences(old: Definition, new: Definition, shares: Mapping[tuple[str, int
 
 
 def _meaning(one: Stereotype) -> Stereotype | frozenset[str]:
-    return one if one.labels is None else frozenset(one.labels)
+    return one._replace(parent=None) if one.labels is None else frozenset(one.labels)
 
 
 def _words(one: Stereotype) -> str:

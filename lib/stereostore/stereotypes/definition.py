@@ -2,28 +2,61 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import pyarrow as pa
 
 from stereostore.stereotypes.encoder import Encoder
+from stereostore.stereotypes.sentences import Fetch
 
 ENTITIES = ("item", "user")
 
 
 @dataclass(frozen=True)
 class Definition:
+    """The encoders of the items and of the users."""
+
     item: Encoder
     user: Encoder
+    fetch: Fetch | None = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Definition":
+    def from_json(cls, text: str | bytes, fetch: Fetch | None = None) -> "Definition":
+        """Read a definition.
+
+        Args:
+            text: Its `json`.
+            fetch: Gives a local copy of each of its `encoder_folders`, when a text is first encoded.
+        """
         content = json.loads(text)
-        definition = cls(*(Encoder.from_content(content[entity]) for entity in ENTITIES))
+        item, user = (Encoder.from_content(content[entity], fetch) for entity in ENTITIES)
+        definition = cls(item, user, fetch)
         # A later version may add keys with defaults, which must not rename a stored definition.
         vars(definition)["json"] = _canonical(content)
+        if "id" in content:  # scrubbing changed the content, and left the id
+            vars(definition)["id"] = content["id"]
         return definition
+
+    @classmethod
+    def load(cls, folder: Path) -> "Definition":
+        """Read what `save` wrote."""
+        return cls.from_json((folder / "definition.json").read_bytes(), folder.joinpath)
+
+    def save(self, folder: Path) -> None:
+        """Write all that encoding needs into a folder, such as a bundle's. The JSON comes last."""
+        for encoder in self.encoders.values():
+            for name, model in encoder.sentence_models.items():
+                if name in encoder.dimensions and not (folder / model.relative_folder).exists():
+                    shutil.copytree(model.folder, folder / model.relative_folder)
+        (folder / "definition.json").write_text(self.json, "utf-8")
+
+    def encoder_folders(self) -> dict[str, Path]:
+        """For each sentence encoder, its place among a store's files, and a local folder that holds it."""
+        models = [model for encoder in self.encoders.values() for model in encoder.sentence_models.values()]
+        return {model.relative_folder: model.folder for model in models}
 
     @property
     def encoders(self) -> dict[str, Encoder]:
@@ -36,6 +69,10 @@ class Definition:
     @cached_property
     def id(self) -> str:
         return hashlib.sha256(self.json.encode()).hexdigest()[:16]
+
+    def salt(self, entity: str) -> str:
+        """A text that changes whenever the same row of this entity may get other coordinates."""
+        return self.id + "".join(f" {name}" for name, one in self.encoders[entity].features.items() if one.revised)
 
     def describe(self) -> pa.Table:
         """One row a coordinate."""

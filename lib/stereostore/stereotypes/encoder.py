@@ -1,9 +1,11 @@
 """The one encoder: typed metadata in, sparse coordinates and raw features out."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from typing import Literal
 
 import numpy as np
@@ -12,13 +14,24 @@ import pyarrow as pa
 from stereostore.config.features import FeatureSpec
 from stereostore.config.model import FeatureSet
 from stereostore.data import Features
+from stereostore.errors import InputError
 from stereostore.stereotypes.categories import Category
+from stereostore.stereotypes.embeddings import Embedding
 from stereostore.stereotypes.feature import Block, Evidence, Feature, Stereotype, assemble, contiguous
 from stereostore.stereotypes.labels import Labels
 from stereostore.stereotypes.numbers import Number
 from stereostore.stereotypes.regions import Location
+from stereostore.stereotypes.sentences import Fetch, SentenceModel
+from stereostore.stereotypes.texts import Text
 
-TYPES: dict[str, type[Feature]] = {"labels": Labels, "category": Category, "number": Number, "location": Location}
+TYPES: dict[str, type[Feature]] = {
+    "labels": Labels,
+    "category": Category,
+    "number": Number,
+    "location": Location,
+    "text": Text,
+    "vector": Embedding,
+}
 
 DESCRIPTION = pa.schema(
     {
@@ -28,8 +41,19 @@ DESCRIPTION = pa.schema(
         "labels": pa.list_(pa.string()),
         "lower": pa.float64(),
         "upper": pa.float64(),
+        "level": pa.int32(),
+        "parent": pa.int32(),
     }
 )
+
+
+@contextmanager
+def naming(feature: str) -> Iterator[None]:
+    """Put the feature's name into any error about its values."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Feature {feature!r}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -41,11 +65,26 @@ class Encoder:
     """Only an encoder that was just discovered has it."""
 
     @classmethod
-    def from_content(cls, content: Mapping[str, dict]) -> "Encoder":
-        return cls({name: TYPES[part["spec"]["type"]].model_validate(part) for name, part in sorted(content.items())})
+    def from_content(cls, content: Mapping[str, dict], fetch: Fetch | None = None) -> "Encoder":
+        """The inverse of `content`. `fetch` finds the files of its sentence encoders."""
+        context = {"fetch": fetch} if fetch else None
+        parts = sorted(content.items())
+        return cls({name: TYPES[part["spec"]["type"]].model_validate(part, context=context) for name, part in parts})
 
     def content(self) -> dict[str, dict]:
+        """Its part of a definition's JSON."""
         return {name: feature.model_dump(mode="json") for name, feature in self.features.items()}
+
+    @property
+    def sentence_models(self) -> dict[str, SentenceModel]:
+        """The sentence encoder of each feature that has one."""
+        worded = {name: feature for name, feature in self.features.items() if isinstance(feature, Text | Labels)}
+        return {name: feature.model for name, feature in worded.items() if feature.model}
+
+    @property
+    def dimensions(self) -> dict[str, int]:
+        """The features that have a part in `Features.vectors`, in its order, and the length of each part."""
+        return {name: feature.dimensions for name, feature in self.features.items() if feature.dimensions}
 
     @cached_property
     def specs(self) -> dict[str, FeatureSpec]:
@@ -56,19 +95,45 @@ class Encoder:
         return [f"{name}: {note}" for name, evidence in self.evidence.items() for note in evidence.notes]
 
     def blocks(self, table: pa.Table) -> list[Block]:
-        return [feature.block(contiguous(table[name])) for name, feature in self.features.items()]
+        """Each feature, encoded."""
+        blocks = []
+        for name, feature in self.features.items():
+            with naming(name):
+                blocks.append(feature.block(contiguous(table[name])))
+        return blocks
 
     def encode(self, table: pa.Table) -> Features:
-        """From a table with a typed column for each feature."""
+        """Encode rows. A row's result never depends on the other rows.
+
+        Args:
+            table: A typed column for each feature, as `stereostore.values.typed` gives them.
+
+        Returns:
+            The rows' stereotypes, raw columns, points and dense vectors.
+        """
         return assemble(list(self.features.values()), self.blocks(table), len(table))
 
     def columns(self, which: Literal["stereotypes", "raw"]) -> list[tuple[str, Stereotype]]:
         """The feature and the meaning of each column."""
+        return self._stereotypes if which == "stereotypes" else self._raw
+
+    def spans(self, which: Literal["stereotypes", "raw"]) -> dict[str, slice]:
+        """The columns of each feature."""
+        widths = [len(f.stereotypes if which == "stereotypes" else f.raw_names) for f in self.features.values()]
+        return dict(zip(self.features, starmap(slice, pairwise(accumulate(widths, initial=0))), strict=True))
+
+    @cached_property
+    def _stereotypes(self) -> list[tuple[str, Stereotype]]:
+        """Here a parent is a position among the stereotypes of all the features."""
         return [
-            (name, column)
-            for name, feature in self.features.items()
-            for column in (feature.stereotypes if which == "stereotypes" else map(Stereotype, feature.raw_names))
+            (name, one if one.parent is None else one._replace(parent=span.start + one.parent))
+            for name, span in self.spans("stereotypes").items()
+            for one in self.features[name].renamed
         ]
+
+    @cached_property
+    def _raw(self) -> list[tuple[str, Stereotype]]:
+        return [(name, Stereotype(raw)) for name, feature in self.features.items() for raw in feature.raw_names]
 
     def names(self, which: FeatureSet = "stereotypes") -> list[str]:
         """Readable and distinct names of the columns of `Features.view`."""
@@ -85,11 +150,10 @@ class Encoder:
 
     def describe(self, which: Literal["stereotypes", "raw"] = "stereotypes") -> pa.Table:
         """One row a column."""
-        rows = [
-            {**column._asdict(), "feature": feature, "index": index, "name": name}
-            for index, ((feature, column), name) in enumerate(zip(self.columns(which), self.names(which), strict=True))
-        ]
-        return pa.Table.from_pylist(rows, DESCRIPTION)
+        columns = self.columns(which)
+        fields = {field: [one[at] for _, one in columns] for at, field in enumerate(Stereotype._fields)}
+        places = {"feature": [name for name, _ in columns], "index": np.arange(len(columns)), "name": self.names(which)}
+        return pa.table(fields | places, DESCRIPTION)
 
     def reasons(self, indices: np.ndarray) -> list[str]:
         """Why a row has each of its stereotypes, from its indices in the view `both`."""
@@ -97,13 +161,15 @@ class Encoder:
         held = {(raw[at][0], raw[at][1].name) for at in indices - len(stereotypes) if at >= 0}
         for index in indices[indices < len(stereotypes)]:
             feature, stereotype = stereotypes[index]
-            if stereotype.labels is not None:
-                own = [label for label in stereotype.labels if (feature, label) in held]
+            kind, own = self.specs[feature].type, [one for one in stereotype.labels or [] if (feature, one) in held]
+            if kind == "vector" or (kind == "text" and not own):
+                why = f"its {feature} is the most like those in it"
+            elif stereotype.labels is not None:
                 why = f"it has {', '.join(own) or 'a value that the definition does not know'}"
             elif stereotype.lower is not None:
                 why = f"its {feature} lies in [{stereotype.lower:.10g}, {stereotype.upper:.10g})"
             else:
-                why = "that centre is the nearest" if self.specs[feature].type == "location" else "it has no value"
+                why = "that centre is the nearest" if kind == "location" else "it has no value"
             reasons.append(f"{self.names()[index]}, because {why}")
         return reasons
 

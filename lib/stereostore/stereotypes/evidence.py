@@ -2,13 +2,17 @@
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from stereostore.stereotypes.definition import Definition
+from stereostore.stereotypes.grouping import Cooccurrence
 from stereostore.stereotypes.labels import LabelEvidence
 from stereostore.stereotypes.numbers import Mode, Number, NumberEvidence
 
 STRONGEST = 50
 """How many correlations are kept for each label."""
+FREQUENT = 200
+"""Among this many of the most frequent labels, pairs that never occur together are weighed too."""
 
 TEXT = dict.fromkeys(("entity", "feature"), pa.string())
 CORRELATIONS = pa.schema(TEXT | {"label": pa.string(), "other": pa.string(), "correlation": pa.float64()})
@@ -21,22 +25,26 @@ MODES = pa.schema(
 
 
 def correlations(definition: Definition) -> pa.Table:
+    """Each grouped label's strongest correlations."""
     parts = [CORRELATIONS.empty_table()]
     for entity, encoder in definition.encoders.items():
         for name, seen in encoder.evidence.items():
-            if isinstance(seen, LabelEvidence) and (width := min(STRONGEST, len(seen.labels) - 1)) > 0:
-                weakness = -np.abs(seen.correlation)
-                np.fill_diagonal(weakness, 1)
-                others = weakness.argpartition(width - 1)[:, :width].ravel()
-                labels, rows = pa.array(seen.labels), np.arange(len(others)) // width
-                columns = [
-                    pa.repeat(entity, len(rows)),
-                    pa.repeat(name, len(rows)),
-                    labels.take(rows),
-                    labels.take(others),
-                ]
-                parts.append(pa.table([*columns, seen.correlation[rows, others].astype(float)], schema=CORRELATIONS))
+            if isinstance(seen, LabelEvidence) and len(seen.labels) > 1:
+                left, right, values = _strongest(seen.together)
+                labels, stamps = pa.array(seen.labels), [pa.repeat(text, len(left)) for text in (entity, name)]
+                parts.append(pa.table([*stamps, labels.take(left), labels.take(right), values], schema=CORRELATIONS))
     return pa.concat_tables(parts)
+
+
+def _strongest(seen: Cooccurrence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    frequent = np.indices([min(FREQUENT, len(seen.labels))] * 2).reshape(2, -1)
+    # Adding half an entity keeps these pairs in the sparse matrix, and rounding down takes it away again.
+    pairs = (seen.pairs + sp.csr_array((np.full(frequent.shape[1], 0.5), tuple(frequent)), seen.pairs.shape)).tocoo()
+    left, right, both = (part[pairs.row != pairs.col] for part in (pairs.row, pairs.col, np.floor(pairs.data)))
+    values = seen.pearson(left, right, both)
+    order = np.argsort(2.0 * left - np.abs(values), kind="stable")
+    kept = order[np.arange(len(order)) - np.searchsorted(left[order], left[order]) < STRONGEST]
+    return left[kept], right[kept], values[kept]
 
 
 def modes(definition: Definition) -> pa.Table:

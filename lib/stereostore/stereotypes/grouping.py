@@ -1,6 +1,9 @@
 """Groups of correlated labels: Ward's tree, cut by the iteration ratio (section 3.1) or branch by branch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +13,8 @@ MAX_GROUP = 200
 SEPARATION = 2
 """How many times more a label must correlate with its group, on average, than with any label outside it."""
 MIN_CORRELATION = 0.05
+FALSE_ALARMS = 0.1
+"""How many pairs of independent labels may be expected to pass the test of chance, in a whole feature."""
 
 
 @dataclass(frozen=True)
@@ -39,17 +44,48 @@ class Cooccurrence:
         pairs = self.among(labels).pairs + other.among(labels).pairs
         return Cooccurrence(labels, pairs, self.rows + other.rows, self.skipped + other.skipped)
 
-    def correlation(self) -> np.ndarray:
-        """Pearson's R between the labels' flags; 0 for a label that never varies."""
-        matrix = self.pairs.astype(np.float64).toarray()
-        counts = matrix.diagonal().copy()
-        spread = np.sqrt(counts * (self.rows - counts))
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many entities have each label."""
+        return self.pairs.diagonal().astype(float)
+
+    def pearson(self, left: np.ndarray, right: np.ndarray, both: np.ndarray) -> np.ndarray:
+        """R between the flags of the labels at these positions, which `both` entities share; 0 if one never varies."""
+        spread = np.sqrt(self.counts * (self.rows - self.counts))
         spread[spread == 0] = np.inf
-        matrix *= self.rows
-        matrix -= np.outer(counts, counts)
-        matrix /= np.outer(spread, spread)
+        return (
+            (both * float(self.rows) - self.counts[left] * self.counts[right]) / (spread[left] * spread[right])
+        ).clip(-1, 1)
+
+    def g_statistic(self, left: np.ndarray, right: np.ndarray, both: np.ndarray) -> np.ndarray:
+        """The G test of independence for the same pairs, as a multiple of what the luckiest of all pairs would get."""
+        from scipy.special import chdtri, rel_entr
+
+        first, second, rows = self.counts[left], self.counts[right], self.rows
+        cells = [
+            (both, first * second),
+            (first - both, first * (rows - second)),
+            (second - both, (rows - first) * second),
+            (rows - first - second + both, (rows - first) * (rows - second)),
+        ]
+        luckiest = chdtri(1, FALSE_ALARMS / max(len(self.labels) ** 2, 100))
+        return 2 * sum(rel_entr(count, product / rows) for count, product in cells) / luckiest
+
+    def correlation(self) -> np.ndarray:
+        """The matrix of Pearson's R between all the labels."""
+        labels = np.arange(len(self.labels))
+        matrix = self.pearson(labels[:, None], labels, self.pairs.toarray())
         np.fill_diagonal(matrix, 1)
-        return matrix.clip(-1, 1, out=matrix)
+        return matrix
+
+    @cached_property
+    def links(self) -> tuple[sp.coo_array, np.ndarray]:
+        """R for each two labels that occur together, and which of those are positive beyond chance."""
+        pairs = self.pairs.tocoo()
+        left, right, both = (part[pairs.row != pairs.col] for part in (pairs.row, pairs.col, pairs.data))
+        values = self.pearson(left, right, both)
+        significant = (values >= MIN_CORRELATION) & (self.g_statistic(left, right, both) > 1)
+        return sp.coo_array((values, (left, right)), pairs.shape), significant
 
 
 def _selection(labels: list[str], wanted: list[str]) -> sp.csr_array:
@@ -60,7 +96,7 @@ def _selection(labels: list[str], wanted: list[str]) -> sp.csr_array:
     return sp.csr_array((np.ones(len(rows), np.int32), (rows, found[rows])), shape=(len(labels), len(wanted)))
 
 
-def ward(correlation: np.ndarray, absolute: bool) -> np.ndarray:
+def ward(correlation: np.ndarray, absolute: bool = False) -> np.ndarray:
     """SciPy's linkage matrix under the penalty 1 − |R| or 1 − R."""
     from scipy.cluster.hierarchy import linkage
     from scipy.spatial.distance import squareform
@@ -68,7 +104,7 @@ def ward(correlation: np.ndarray, absolute: bool) -> np.ndarray:
     if len(correlation) < 2:
         return np.empty((0, 4))
     condensed = squareform(correlation, checks=False)
-    return linkage(1 - (np.abs(condensed) if absolute else condensed), "ward")
+    return linkage((1 - (np.abs(condensed) if absolute else condensed)).clip(0), "ward")
 
 
 def cut(tree: np.ndarray) -> int:
@@ -89,52 +125,70 @@ def groups(tree: np.ndarray, merges: int, size: int) -> list[list[int]]:
     return sorted(sorted(cluster) for cluster in clusters.values())
 
 
-def clear_groups(tree: np.ndarray, correlation: np.ndarray, seen: Cooccurrence) -> tuple[list[list[int]], int]:
-    """The largest branches that stand apart, with every other label alone; and the merges up to the last of them.
+def clear_groups(seen: Cooccurrence) -> list[list[int]]:
+    """The largest branches of Ward's tree that stand apart, with every other label alone.
 
-    One cut across the tree splits groups of three, and joins labels that have little in common.
+    One cut across the tree splits groups of three, and joins labels that have little in common. Only labels that
+    go with some other beyond chance enter the tree, so a large feature needs no large square matrix.
     """
-    size = len(correlation)
-    branches, first, merges = [[label] for label in range(size)], np.arange(size), 0
-    pairs = seen.pairs.toarray()
-    for step, (left, right) in enumerate(tree[:, :2].astype(int).tolist()):
+    links, significant = seen.links
+    linked = np.unique(links.row[significant])
+    pairs = seen.pairs[linked][:, linked].toarray()
+    correlation = seen.pearson(linked[:, None], linked, pairs)
+    np.fill_diagonal(correlation, 1)
+    elsewhere, outward = np.zeros(len(seen.labels)), ~np.isin(links.col, linked)
+    np.maximum.at(elsewhere, links.row[outward], links.data[outward])
+    branches, first = [[label] for label in range(len(linked))], np.arange(len(seen.labels))
+    for left, right in ward(correlation)[:, :2].astype(int).tolist():
         halves = branches[left], branches[right]
         branches.append(branch := (halves[0] + halves[1])[: MAX_GROUP + 1])
-        if (
-            len(branch) <= MAX_GROUP
-            and _stands_apart(*halves, correlation)
-            and _beyond_chance(branch, pairs, seen.rows)
-        ):
-            first[branch], merges = min(branch), step + 1
-    found: dict[int, list[int]] = {}
-    for label, group in enumerate(first.tolist()):
-        found.setdefault(group, []).append(label)
-    return list(found.values()), merges
+        labels = linked[branch]
+        if len(branch) <= MAX_GROUP and _stands_apart(*halves, correlation, elsewhere[labels]):
+            statistics = seen.g_statistic(labels[:, None], labels, pairs[np.ix_(branch, branch)])
+            np.fill_diagonal(statistics, 0)
+            if statistics.sum(axis=1).min() / (len(branch) - 1) > 1:
+                first[labels] = labels.min()
+    return partition(first)
 
 
-def _stands_apart(left: list[int], right: list[int], correlation: np.ndarray) -> bool:
+def _stands_apart(left: list[int], right: list[int], correlation: np.ndarray, elsewhere: np.ndarray) -> bool:
+    """`elsewhere` holds each label's highest correlation with a label that is not in the matrix."""
     branch = left + right
     outside = correlation[branch]
     within = outside[:, branch]
     inside = (within.sum(axis=1) - 1) / (len(branch) - 1)
     if within[: len(left), len(left) :].mean() < max(MIN_CORRELATION, inside.mean() / SEPARATION):
-        return False  # two groups, or none
+        return False  # the halves are two groups, or no group at all
     outside[:, branch] = 0
-    return bool((inside > SEPARATION * outside.max(axis=1)).all())
+    return bool((inside > SEPARATION * np.maximum(outside.max(axis=1), elsewhere)).all())
 
 
-def _beyond_chance(branch: list[int], pairs: np.ndarray, rows: int) -> bool:
-    """Whether each label's mean G statistic with the others is more than the luckiest of all the pairs would get."""
-    from scipy.special import chdtri, rel_entr
+def partition(keys: np.ndarray) -> list[list[int]]:
+    """The positions that have each key, in order of their first positions."""
+    found: dict[int, list[int]] = {}
+    for position, key in enumerate(keys.tolist()):
+        found.setdefault(key, []).append(position)
+    return list(found.values())
 
-    both = pairs[np.ix_(branch, branch)].astype(float)
-    has, lacks = both.diagonal()[:, None], rows - both.diagonal()[:, None]
-    cells = [
-        (both, has, has),
-        (has - both, has, lacks),
-        (has.T - both, lacks, has),
-        (lacks - has.T + both, lacks, lacks),
-    ]
-    statistics = 2 * np.sum([rel_entr(count, row * column.T / rows) for count, row, column in cells], axis=0)
-    np.fill_diagonal(statistics, 0)
-    return bool(statistics.sum(axis=1).min() / (len(branch) - 1) > chdtri(1, 0.1 / max(len(pairs) ** 2, 100)))
+
+def membership(groups: Sequence[Sequence[int]], size: int) -> sp.csr_array:
+    """(groups, size) flags of each group's members."""
+    members, indptr = np.fromiter(chain.from_iterable(groups), int), np.cumsum([0, *map(len, groups)])
+    return sp.csr_array((np.ones(len(members)), members, indptr), shape=(len(groups), size))
+
+
+def nest(size: int, cuts: list[np.ndarray]) -> tuple[list[list[int]], list[int | None]]:
+    """Make a hierarchy from ever broader cuts of a tree, each of which gives a key to each of `size` leaves.
+
+    Returns:
+        The leaves under each node, and its parent. The leaves come first, and no node has a single child.
+    """
+    nodes, tops = [[leaf] for leaf in range(size)], np.arange(size)
+    parents: dict[int, int] = {}
+    for keys in cuts:
+        for leaves in partition(keys):
+            if len(children := set(tops[leaves].tolist())) > 1:
+                parents |= dict.fromkeys(children, len(nodes))
+                tops[leaves] = len(nodes)
+                nodes.append(leaves)
+    return nodes, [parents.get(node) for node in range(len(nodes))]

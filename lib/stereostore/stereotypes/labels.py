@@ -1,4 +1,4 @@
-"""Any number of labels an entity. A stereotype is a group of correlated labels, one label, or a pool of rare ones."""
+"""Any number of labels an entity. A stereotype is one label, or a group of labels that belong together."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,31 +10,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stereostore.config.features import LabelsSpec
-from stereostore.stereotypes import grouping
-from stereostore.stereotypes.feature import MAX_RAW_COLUMNS, Block, Entries, Evidence, Stereotype, list_lengths
+from stereostore.config.features import NO_ENCODER, LabelsSpec
+from stereostore.stereotypes import grouping, hierarchy
+from stereostore.stereotypes.feature import (
+    MAX_RAW_COLUMNS,
+    Block,
+    Entries,
+    Evidence,
+    FitOptions,
+    Stereotype,
+    distinct,
+    leading,
+    list_lengths,
+    nested,
+)
 from stereostore.stereotypes.grouping import Cooccurrence
+from stereostore.stereotypes.sentences import SentenceModel
 from stereostore.stereotypes.vocabulary import Counts, Worded, Words, key_of
 
 ONE_PASS = 5000
 """Up to this many labels are paired as they are counted."""
-MIN_COLUMNS = 100
-"""A feature with no more groups than this is compact already."""
-FREQUENT_SHARE = 0.2
-"""The part of the columns that the most frequent groups keep for themselves."""
-POOLS_A_LABEL = 3
+MAX_HOMES = 4
+"""The most stereotypes that hold one label."""
 POOL_WEIGHT = 0.4
-"""What one label gives a pool. At full weight, a row's many rare labels would drown its frequent ones."""
+"""What one label gives a pool. Only definitions of store format 1 have pools, in which rare labels share columns."""
 
 
 @dataclass(kw_only=True)
 class LabelEvidence(Evidence):
     labels: list[str]
     """The labels that were grouped, the most frequent first."""
-    correlation: np.ndarray
-    tree: np.ndarray
-    merges: int
-    """No later merge made a group. Under `absolute`, every earlier one did."""
+    together: Cooccurrence
+
+    @property
+    def correlation(self) -> np.ndarray:
+        return self.together.correlation()
 
 
 @dataclass(frozen=True)
@@ -51,8 +61,12 @@ class Labels(Worded):
     spec: LabelsSpec
     groups: list[list[int]]
     """Each stereotype's labels, as positions in the vocabulary."""
+    parents: list[int | None] | None = None
+    """The broader group that holds each group. A definition of store format 1 has no such list."""
     pools: int = 0
     """How many of the last groups are pools."""
+    model: SentenceModel | None = None
+    """The encoder that read the labels' names. Encoding a row does not need it."""
     everywhere: tuple[str, ...] = ()
     """Labels that every row had. They have no column, but are not unknown."""
 
@@ -63,35 +77,44 @@ class Labels(Worded):
 
     @staticmethod
     def second_pass(spec: LabelsSpec, tally: LabelCounts) -> Callable[[pa.Array], Cooccurrence] | None:
-        return None if tally.together else partial(_cooccurrence, spec, _grouped(spec, _vocabulary(spec, tally)[0]))
+        return (
+            None
+            if tally.together
+            else partial(_cooccurrence, spec, _grouped(spec, _vocabulary(spec, tally, FitOptions())[0]))
+        )
 
     @classmethod
-    def fit(cls, spec: LabelsSpec, tally: LabelCounts, second: Cooccurrence) -> tuple[Self, Evidence]:
-        vocabulary, everywhere, notes = _vocabulary(spec, tally)
-        second = tally.together.among(_grouped(spec, vocabulary)) if tally.together else second
-        correlation = second.correlation()
-        tree = grouping.ward(correlation, spec.penalty == "absolute")
-        pools: list[list[int]] = []
+    def fit(
+        cls, spec: LabelsSpec, tally: LabelCounts, second: Cooccurrence, options: FitOptions
+    ) -> tuple[Self, Evidence]:
+        vocabulary, everywhere, notes = _vocabulary(spec, tally, options)
+        labels, seen = vocabulary[: spec.max_labels], (tally.together or second).among(_grouped(spec, vocabulary))
+        model = None if spec.encoder == NO_ENCODER else options.load_encoder(spec.encoder)
+        parents: list[int | None]
         if spec.penalty == "absolute":
-            merges = grouping.cut(tree)
-            groups, reason = grouping.groups(tree, merges, len(correlation)), "the iteration ratio has no minimum"
+            tree = grouping.ward(seen.correlation(), absolute=True)
+            groups, reason = grouping.groups(tree, grouping.cut(tree), len(labels)), "the iteration ratio only rises"
+            parents = [None] * len(groups)
         else:
-            groups, merges = grouping.clear_groups(tree, correlation, second)
-            columns = len(groups)
-            (groups, pools), reason = _within(columns, groups, second.pairs.diagonal()), "no labels clearly go together"
-        if not merges:
+            positions = {key: position for position, key in enumerate(seen.labels)}
+            together, apart = (
+                [
+                    [positions[key] for label in rule if (key := key_of(spec, _cased(spec, label))) in positions]
+                    for rule in rules
+                ]
+                for rules in (spec.together, spec.apart)
+            )
+            meanings = model.encode(labels) if model and labels else None
+            (groups, parents), reason = hierarchy.find(seen, meanings, together, apart), "no labels clearly go together"
+        if all(len(group) == 1 for group in groups):
             notes.append(f"no groups: {reason}")
-        if pools:
-            pooled = len(correlation) - sum(map(len, groups))
-            notes.append(f"{pooled:,} rare labels share {len(pools) - 1:,} pools, to keep within column_share")
-        if second.skipped:
+        if seen.skipped:
             limit = grouping.MAX_ROW_LABELS
-            notes.append(f"{second.skipped:,} rows with over {limit} labels were left out of the correlations")
-        feature = cls(spec=spec, vocabulary=vocabulary, groups=groups + pools, pools=len(pools), everywhere=everywhere)
-        labels = vocabulary[: len(correlation)]
-        return feature, LabelEvidence(
-            notes, labels=labels, correlation=correlation.astype(np.float32), tree=tree, merges=merges
+            notes.append(f"{seen.skipped:,} rows with over {limit} labels were left out of the correlations")
+        feature = cls(
+            spec=spec, vocabulary=vocabulary, groups=groups, parents=parents, everywhere=everywhere, model=model
         )
+        return feature, LabelEvidence(notes, labels=labels, together=seen)
 
     def block(self, column: pa.Array) -> Block:
         words = column.flatten()
@@ -99,7 +122,7 @@ class Labels(Worded):
         known, size = labels >= 0, len(column)
         strange = ~known & ~np.asarray(pc.is_in(words, pa.array(self.everywhere))) if self.everywhere else ~known
         missing, unknown = np.bincount(rows, minlength=size) == 0, np.bincount(rows[strange], minlength=size) > 0
-        raw = _distinct(rows[known], labels[known])
+        raw = distinct(rows[known], labels[known])
         homes = self._homes[raw.columns]
         keys, counts = np.unique((raw.rows[:, None] << 32 | homes)[homes >= 0], return_counts=True)
         groups = keys & 0xFFFFFFFF
@@ -109,46 +132,63 @@ class Labels(Worded):
     @cached_property
     def stereotypes(self) -> list[Stereotype]:
         named = [[self.vocabulary[label] for label in group] for group in self.groups]
+        if self.parents is not None:
+            return nested(_short_names(named, self.parents), named, self.parents)
         own = len(named) - self.pools
         names = [_listed(labels, " + ") for labels in named[:own]]
         names += [f"(rare) {_listed(labels, ' / ')}" for labels in named[own:-1]] + ["(any label)"] * bool(self.pools)
         return list(map(Stereotype, names, named))
 
+    def find(self, name: str) -> int | None:
+        """By its name, or else the finest stereotype that holds a label."""
+        named = super().find(name)
+        return self._home(name) if named is None else named
+
+    def unmatched(self) -> list[str]:
+        labels = chain(*self.spec.together, *self.spec.apart)
+        return super().unmatched() + [label for label in labels if self._home(label) is None]
+
+    def _home(self, label: str) -> int | None:
+        (position,) = self.positions(pa.array([_cased(self.spec, label)]))
+        return next((number for number, group in enumerate(self.groups) if position in group), None)
+
     @cached_property
     def _homes(self) -> np.ndarray:
         """For each label, the stereotypes that hold it, padded with -1."""
-        homes, filled = np.full((len(self.vocabulary), POOLS_A_LABEL + 1), -1), np.zeros(len(self.vocabulary), int)
+        homes, filled = np.full((len(self.vocabulary), MAX_HOMES), -1), np.zeros(len(self.vocabulary), int)
         for number, group in enumerate(self.groups):
             homes[group, filled[group]] = number
             filled[group] += 1
         return homes[:, : filled.max(initial=0)]
 
 
-def _within(columns: int, groups: list[list[int]], counts: np.ndarray) -> tuple[list[list[int]], list[list[int]]]:
-    """The groups that keep a column, and pools that hold the rest in the other columns.
+def _short_names(groups: list[list[str]], parents: list[int | None]) -> list[str]:
+    """A group is named after its most frequent labels, and a broader one after the first label of each part."""
+    parts: dict[int | None, list[str]] = {}
+    for labels, parent in zip(groups, parents, strict=True):
+        parts.setdefault(parent, []).append(labels[0])
+    names = []
+    for number, labels in enumerate(groups):
+        firsts = set(parts.get(number, labels))
+        shown = leading([label for label in labels if label in firsts])
+        rest = [label for label in labels if label not in shown]
+        rest = rest if len(rest) < 2 else [f"{len(rest)} more"]
+        names.append((" / " if number in parts else " + ").join(shown + rest))
+    return names
 
-    Merging rare labels with their neighbours loses what tells similar items apart. So each is dealt into
-    several pools, by its rank modulo consecutive numbers, and the combination still names it. The last pool
-    holds every label, which lets a solver separate how many a row has from which ones.
-    """
-    if len(groups) <= columns:
-        return groups, []
-    ranked, frequent = sorted(groups, key=lambda group: -counts[group].sum()), int(FREQUENT_SHARE * columns)
-    own = (ranked[:frequent] + [group for group in ranked[frequent:] if len(group) > 1])[: columns // 2]
-    firsts = {group[0] for group in own}
-    rest, most = [group for group in ranked if group[0] not in firsts], (columns - len(own) - 1) // POOLS_A_LABEL
-    sizes = range(most, most - POOLS_A_LABEL, -1)
-    pools = [sorted(chain(*rest[start::size])) for size in sizes for start in range(size)]
-    return sorted(own), [*pools, list(range(len(counts)))]
+
+def _cased(spec: LabelsSpec, label: str) -> str:
+    """A label of the config, as it would be read from a row."""
+    return label.lower() if spec.lowercase else label
 
 
 def _listed(labels: list[str], joint: str) -> str:
     return joint.join(labels[:4] + [f"{len(labels) - 4} more"] * (len(labels) > 4))
 
 
-def _vocabulary(spec: LabelsSpec, tally: Counts) -> tuple[list[str], tuple[str, ...], list[str]]:
+def _vocabulary(spec: LabelsSpec, tally: Counts, options: FitOptions) -> tuple[list[str], tuple[str, ...], list[str]]:
     """The labels worth a column, those on every row, and notes."""
-    labels, counts, notes = tally.ranked()
+    labels, counts, notes = tally.ranked(options)
     everywhere, rare = counts == tally.rows, counts < spec.min_count
     kept = labels.filter(~everywhere & ~rare)
     aside = tuple(labels.filter(everywhere).to_pylist())
@@ -170,9 +210,3 @@ def _grouped(spec: LabelsSpec, vocabulary: list[str]) -> list[str]:
 def _cooccurrence(spec: LabelsSpec, wanted: list[str], column: pa.Array) -> Cooccurrence:
     keys, flags, _ = Words.of(spec, column.flatten(), list_lengths(column))
     return Cooccurrence.of(keys, flags, wanted)
-
-
-def _distinct(rows: np.ndarray, columns: np.ndarray) -> Entries:
-    keys = np.sort(rows << 32 | columns)
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return Entries.flags(keys >> 32, keys & 0xFFFFFFFF)

@@ -11,8 +11,9 @@ import pyarrow as pa
 from stereostore.config.features import NumberSpec
 from stereostore.stereotypes import density
 from stereostore.stereotypes.density import Density, quantiles
-from stereostore.stereotypes.feature import Block, Entries, Evidence, Feature, Stereotype
+from stereostore.stereotypes.feature import MIN_USERS, Block, Entries, Evidence, Feature, FitOptions, Stereotype
 from stereostore.stereotypes.histogram import Histogram
+from stereostore.stereotypes.rounding import microaggregate, widened
 
 MIN_MODE_SHARE = 0.04
 MIN_COVERAGE = 0.6
@@ -50,6 +51,8 @@ class Number(Feature):
     bulk: tuple[float, float] = (0, 0)
     """The 0.5th and 99.5th percentiles, which the scaled value maps to -1 and 1."""
     log: bool = False
+    scrubbed: bool = False
+    """Whether `forget` has moved the edges and the range away from the values of single users."""
 
     @staticmethod
     def tally(spec: NumberSpec, column: pa.Array) -> Histogram:
@@ -58,12 +61,17 @@ class Number(Feature):
         return Histogram.of(np.where(bits & SIGN, ~bits, bits | SIGN))  # codes in the order of the values
 
     @classmethod
-    def fit(cls, spec: NumberSpec, tally: Histogram, second: None) -> tuple[Self, Evidence]:
-        if not len(tally.cells):
-            return cls(spec=spec), NumberEvidence(["every value is missing"])
+    def fit(cls, spec: NumberSpec, tally: Histogram, second: None, options: FitOptions) -> tuple[Self, Evidence]:
+        if tally.counts.sum() < (MIN_USERS if options.private else 1):
+            return cls(spec=spec), NumberEvidence(["every value is missing, or nearly so"])
         ends = _values(tally.cells | np.uint64(2**tally.shift - 1))
         starts, counts = _values(tally.cells), tally.counts
         values = np.where(starts < 0, ends, starts) + 0.0  # the end nearer zero keeps round numbers exact
+        seen = starts[0], ends[-1]
+        if options.private:
+            own_ends = counts[0] < MIN_USERS, counts[-1] < MIN_USERS
+            values, counts = microaggregate(values, counts)
+            seen = widened((values[0], values[-1]), seen, own_ends)
         low, high = quantiles(values, counts, [0.005, 0.995])
         positive, log = values > 0, False
         if low >= 0 and high > 0:
@@ -74,17 +82,18 @@ class Number(Feature):
             spec=spec,
             edges=_even_edges(values, counts, 4),
             deciles=_even_edges(values, counts, 10),
-            seen=(starts[0], ends[-1]),
+            seen=seen,
             bulk=(low, high),
             log=log,
         )
         if low >= high:
             return feature, NumberEvidence(["the value is constant, or nearly so"])
-        return feature._with_modes(values, counts)
+        return feature.with_modes(values, counts)
 
-    def _with_modes(self, values: np.ndarray, counts: np.ndarray) -> tuple[Self, Evidence]:
+    def with_modes(self, values: np.ndarray, counts: np.ndarray) -> tuple[Self, NumberEvidence]:
+        """The feature cut at the valleys of these sorted values, if they have clear modes; and their density."""
         inside = ((values >= self.bulk[0]) | (self.log and values == 0)) & (values <= self.bulk[1])
-        scaled, cell = np.unique(self._scale(values[inside]), return_inverse=True)
+        scaled, cell = np.unique(self.scale(values[inside]), return_inverse=True)
         if len(scaled) < 2:
             return self, NumberEvidence()
         weights = np.bincount(cell, counts[inside])
@@ -93,7 +102,7 @@ class Number(Feature):
         bounds = self._bounds(curve, peaks)
         shares = np.bincount(np.searchsorted(bounds, values, "right"), counts, len(peaks))[: len(peaks)] / counts.sum()
         significant = shares >= MIN_MODE_SHARE
-        places, basins = self._unscale(curve.grid), pairwise([-np.inf, *bounds, np.inf])
+        places, basins = self.unscale(curve.grid), pairwise([-np.inf, *bounds, np.inf])
         rows = zip(places[peaks], lives / curve.heights.max(), shares, basins, significant, strict=False)
         modes = [Mode(place, life, share, *basin, bool(kept)) for place, life, share, basin, kept in rows]
         evidence = NumberEvidence([], curve._replace(grid=places), modes)
@@ -104,17 +113,19 @@ class Number(Feature):
     def _bounds(self, curve: Density, peaks: np.ndarray) -> list[float]:
         """The valleys in the source's units, with no more digits than the grid can tell apart."""
         valleys = density.valleys(curve, peaks)
-        places = self._unscale(valleys)
-        steps = np.maximum(self._unscale(valleys + curve.grid[1] - curve.grid[0]) - places, np.spacing(abs(places)))
+        places = self.unscale(valleys)
+        steps = np.maximum(self.unscale(valleys + curve.grid[1] - curve.grid[0]) - places, np.spacing(abs(places)))
         return sorted({round(float(x), -int(np.floor(np.log10(s)))) + 0.0 for x, s in zip(places, steps, strict=True)})
 
-    def _scale(self, values: np.ndarray) -> np.ndarray:
+    def scale(self, values: np.ndarray) -> np.ndarray:
+        """From the source's units to the scaled value of the first raw column."""
         low, high, values = *self.bulk, values.clip(*self.bulk)
         if self.log:
             low, high, values = np.log(low), np.log(high), np.log(values)
         return (values / 2 - low / 2) / (high / 2 - low / 2) * 2 - 1 if high / 2 > low / 2 else np.zeros(len(values))
 
-    def _unscale(self, scaled: np.ndarray) -> np.ndarray:
+    def unscale(self, scaled: np.ndarray) -> np.ndarray:
+        """The inverse of `scale`."""
         low, high = np.log(self.bulk) if self.log else self.bulk
         with np.errstate(over="ignore"):
             values = low / 2 + high / 2 + scaled * (high / 2 - low / 2)
@@ -125,7 +136,7 @@ class Number(Feature):
         missing = ~np.isfinite(values)
         interval = np.where(missing, len(self.edges) + 1, np.searchsorted(self.edges, values, "right"))
         decile = np.where(missing, len(self.deciles) + 1, np.searchsorted(self.deciles, values, "right"))
-        scaled = np.where(missing, 0, self._scale(values))
+        scaled = np.where(missing, 0, self.scale(values))
         shown = np.flatnonzero(scaled)
         raw = Entries(
             np.concatenate([shown, rows]),

@@ -1,10 +1,11 @@
-"""The paper's pictures of a discovery: the ordered correlations, the dendrogram with its cut, and the density."""
+"""The paper's pictures of a discovery: the ordered correlations, the dendrogram, and the density."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stereostore.stereotypes.grouping import ward
 from stereostore.stereotypes.labels import LabelEvidence
 from stereostore.stereotypes.numbers import Number, NumberEvidence
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from stereostore.stereotypes.encoder import Encoder
 
 SHOWN = 30
-"""The most labels, or branches, that a picture names."""
+"""A picture shows this many of the most frequent labels."""
 
 
 def figures(encoder: "Encoder") -> Iterator[tuple[str, "Figure"]]:
@@ -22,36 +23,35 @@ def figures(encoder: "Encoder") -> Iterator[tuple[str, "Figure"]]:
     for name, seen in encoder.evidence.items():
         feature = encoder.features[name]
         if isinstance(seen, LabelEvidence) and len(seen.labels) > 1:
-            yield f"{name}-correlations", _correlations(name, seen)
-            yield f"{name}-dendrogram", _dendrogram(name, seen)
+            labels = seen.labels[:SHOWN]
+            correlation = seen.together.among(seen.together.labels[:SHOWN]).correlation()
+            tree = ward(correlation, feature.spec.penalty == "absolute")
+            yield f"{name}-correlations", _correlations(name, labels, correlation, tree)
+            yield f"{name}-dendrogram", _dendrogram(name, labels, tree)
         elif isinstance(seen, NumberEvidence) and isinstance(feature, Number) and seen.curve:
             yield f"{name}-density", _density(name, feature, seen)
 
 
-def _correlations(name: str, seen: LabelEvidence) -> "Figure":
+def _correlations(name: str, labels: list[str], correlation: np.ndarray, tree: np.ndarray) -> "Figure":
     from scipy.cluster.hierarchy import leaves_list
 
-    order = [label for label in leaves_list(seen.tree) if label < SHOWN]
+    order = leaves_list(tree)
     axes = _axes(f"{name}: correlations of the {len(order)} most frequent labels", (7, 6.5), left=0.22, bottom=0.22)
-    image = axes.imshow(seen.correlation[np.ix_(order, order)], cmap="RdBu_r", vmin=-1, vmax=1)
-    names = [_text(seen.labels[label]) for label in order]
+    image = axes.imshow(correlation[np.ix_(order, order)], cmap="RdBu_r", vmin=-1, vmax=1)
+    names = [_text(labels[label]) for label in order]
     axes.set_xticks(range(len(order)), names, rotation=90, fontsize=7)
     axes.set_yticks(range(len(order)), names, fontsize=7)
     axes.figure.colorbar(image, shrink=0.7)
     return axes.figure
 
 
-def _dendrogram(name: str, seen: LabelEvidence) -> "Figure":
+def _dendrogram(name: str, labels: list[str], tree: np.ndarray) -> "Figure":
     from scipy.cluster.hierarchy import dendrogram
 
-    heights = np.concatenate([[0], seen.tree[:, 2], seen.tree[-1:, 2] * 1.05])
-    cut = heights[seen.merges : seen.merges + 2].mean()
-    axes = _axes(f"{name}: Ward's tree; no group reaches past the line", (7, 6.5), left=0.25)
-    labels = [_text(label) for label in seen.labels]
+    axes = _axes(f"{name}: Ward's tree of the same labels", (7, 6.5), left=0.25)
     style = {"orientation": "right", "color_threshold": 0, "leaf_font_size": 7}
-    dendrogram(seen.tree, SHOWN, "lastp", labels=labels, ax=axes, **style)
-    axes.axvline(cut, color="black", linestyle="--")
-    axes.set_xlabel("distance; a number in brackets is the size of a branch that is not drawn")
+    dendrogram(tree, labels=[_text(label) for label in labels], ax=axes, **style)
+    axes.set_xlabel("distance")
     return axes.figure
 
 

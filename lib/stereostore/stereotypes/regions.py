@@ -8,7 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from stereostore.config.features import LocationSpec
-from stereostore.stereotypes.feature import Block, Entries, Evidence, Feature, Stereotype, list_lengths
+from stereostore.stereotypes.feature import (
+    MIN_USERS,
+    Block,
+    Entries,
+    Evidence,
+    Feature,
+    FitOptions,
+    Stereotype,
+    list_lengths,
+)
 from stereostore.stereotypes.histogram import Histogram
 
 SIZES = (8, 64, 512)
@@ -33,16 +42,17 @@ class Location(Feature):
         return Histogram.of(codes)
 
     @classmethod
-    def fit(cls, spec: LocationSpec, tally: Histogram, second: None) -> tuple[Self, Evidence]:
-        if not len(tally.cells):
-            return cls(spec=spec, levels=[]), Evidence(["every place is missing"])
+    def fit(cls, spec: LocationSpec, tally: Histogram, second: None, options: FitOptions) -> tuple[Self, Evidence]:
+        least = MIN_USERS if options.private else 1
+        if tally.counts.sum() < least:
+            return cls(spec=spec, levels=[]), Evidence(["no regions: too few rows have a place"])
         cells = np.zeros((len(tally.cells), 2))
         for bit in range(2 * BITS):
             cells[:, bit % 2] += (0.5 if bit < tally.shift else tally.cells >> bit & 1) * 2 ** (bit // 2)
         points = unit_vectors(cells / 2**BITS * SPAN + CORNER)
         most = max(min(len(points), tally.counts.sum() // MIN_POPULATION), 1)
         sizes = [size for size in SIZES if size <= most] or [most]
-        return cls(spec=spec, levels=[_centres(points, tally.counts, size) for size in sizes]), Evidence()
+        return cls(spec=spec, levels=[_centres(points, tally.counts, size, least) for size in sizes]), Evidence()
 
     def block(self, column: pa.Array) -> Block:
         rows, degrees = _degrees(column)
@@ -57,8 +67,8 @@ class Location(Feature):
     @cached_property
     def stereotypes(self) -> list[Stereotype]:
         return [
-            Stereotype(f"near {latitude:.5f}, {longitude:.5f} (of {len(level)} regions)")
-            for level in self.levels
+            Stereotype(f"near {latitude:.5f}, {longitude:.5f} (of {len(level)} regions)", level=breadth)
+            for breadth, level in zip(range(len(self.levels))[::-1], self.levels, strict=True)
             for latitude, longitude in level
         ]
 
@@ -91,8 +101,11 @@ def _tree(points: np.ndarray) -> Any:
     return KDTree(points)
 
 
-def _centres(points: np.ndarray, counts: np.ndarray, size: int) -> list[tuple[float, float]]:
-    """Lloyd's iterations, started by halving the most scattered region: no seed, and no threads to reorder sums."""
+def _centres(points: np.ndarray, counts: np.ndarray, size: int, least: int) -> list[tuple[float, float]]:
+    """Lloyd's iterations, started by halving the most scattered region: no seed, and no threads to reorder sums.
+
+    Each centre is the mean of at least `least` places.
+    """
 
     def region(members: np.ndarray) -> tuple[float, int, np.ndarray, np.ndarray]:
         offsets = points[members] - np.average(points[members], 0, counts[members])
@@ -108,7 +121,9 @@ def _centres(points: np.ndarray, counts: np.ndarray, size: int) -> list[tuple[fl
     for number, (*_, members, _) in enumerate(regions):
         nearest[members] = number
     for _ in range(8):
-        sums = np.stack([np.bincount(nearest, counts * axis) for axis in points.T], 1)[np.bincount(nearest) > 0]
+        sums = np.stack([np.bincount(nearest, counts * axis) for axis in points.T], 1)
+        populations = np.bincount(nearest, counts)
+        sums = sums[populations >= least] if populations.max() >= least else sums.sum(0, keepdims=True)
         centres = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
         nearest = _tree(centres).query(points)[1]
     degrees = np.degrees([np.arcsin(centres[:, 2].clip(-1, 1)), np.arctan2(centres[:, 1], centres[:, 0])]).round(5)

@@ -1,5 +1,8 @@
 """Between the rows of the coordinate tables and the matrices that models take."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
@@ -16,11 +19,12 @@ VECTORS = pa.schema(
         "raw_indices": pa.list_(pa.int32()),
         "raw_values": pa.list_(pa.float32()),
         "point": pa.list_(pa.float64()),
+        "dense": pa.list_(pa.float32()),
         "missing": pa.list_(pa.string()),
         "unknown": pa.list_(pa.string()),
     }
 )
-FEATURE_COLUMNS = VECTORS.names[:5]
+FEATURE_COLUMNS = VECTORS.names[:6]
 
 
 def vectors(encoder: Encoder, typed: pa.Table) -> pa.Table:
@@ -28,8 +32,9 @@ def vectors(encoder: Encoder, typed: pa.Table) -> pa.Table:
     blocks, size = encoder.blocks(typed), len(typed)
     found = assemble(list(encoder.features.values()), blocks, size)
     columns = [list_array(m.indptr, values) for m in (found.stereotypes, found.raw) for values in (m.indices, m.data)]
-    points = np.empty((size, 0)) if found.points is None else found.points
-    columns.append(list_array(np.arange(size + 1) * points.shape[1], points.ravel()))
+    for part in found.points, found.vectors:
+        block = np.empty((size, 0)) if part is None else part
+        columns.append(list_array(np.arange(size + 1) * block.shape[1], block.ravel()))
     for flags in [block.missing for block in blocks], [block.unknown for block in blocks]:
         rows, which = np.nonzero(np.array(flags).reshape(len(blocks), size).T)
         columns.append(
@@ -38,20 +43,48 @@ def vectors(encoder: Encoder, typed: pa.Table) -> pa.Table:
     return pa.table(columns, VECTORS.names).cast(VECTORS)
 
 
+def coordinate_rows(
+    encoder: Encoder, rows: pa.Table, columns: Mapping[str, str], stamps: Mapping[str, Any]
+) -> pa.Table:
+    """Rows of a coordinate table, or of its history.
+
+    Args:
+        encoder: The entity's encoder.
+        rows: The id, then the typed features and any other columns. Rows that are `deleted` get null vectors.
+        columns: The name of each feature's typed column.
+        stamps: Columns with one value for all the rows.
+
+    Returns:
+        The id, the stamps, the VECTORS and the other columns.
+    """
+    found = vectors(encoder, rows.select(list(columns.values())).rename_columns(list(columns)) if columns else rows)
+    if "deleted" in rows.column_names and (deleted := np.asarray(rows["deleted"], bool)).any():
+        found = found.take(pa.array(np.arange(len(rows)), mask=deleted))
+    key, *others = (name for name in rows.column_names if name not in columns.values())
+    first = {key: rows[key]} | {name: pa.repeat(value, len(rows)) for name, value in stamps.items()}
+    return pa.table(first | {name: found[name] for name in VECTORS.names} | {name: rows[name] for name in others})
+
+
 def features(encoder: Encoder, rows: pa.Table) -> Features:
-    """From the FEATURE_COLUMNS. A null vector is an empty one."""
+    """From the FEATURE_COLUMNS. A null vector is an empty one, and only those that the encoder fills need be there."""
 
     def matrix(prefix: str, width: int) -> sp.csr_array:
         indptr, indices = flatten(rows[f"{prefix}indices"])
         return from_rows(to_numpy(flatten(rows[f"{prefix}values"])[1]), to_numpy(indices), indptr, width)
 
-    parts, points = encoder.features.values(), None
-    if any(part.spec.type == "location" for part in parts):
-        indptr, values = flatten(rows["point"])
-        points = np.zeros((len(rows), 3))
-        points[np.diff(indptr) > 0] = to_numpy(values).reshape(-1, 3)
-    widths = sum(len(part.stereotypes) for part in parts), sum(len(part.raw_names) for part in parts)
-    return Features(matrix("", widths[0]), matrix("raw_", widths[1]), points)
+    def array(column: str, width: int, dtype: type) -> np.ndarray:
+        indptr, values = flatten(rows[column])
+        found: np.ndarray = np.zeros((len(rows), width), dtype)
+        found[np.diff(indptr) > 0] = values.to_numpy(zero_copy_only=False).reshape(-1, width)
+        return found
+
+    parts, dimensions = encoder.features.values(), sum(encoder.dimensions.values())
+    return Features(
+        matrix("", sum(len(part.stereotypes) for part in parts)),
+        matrix("raw_", sum(len(part.raw_names) for part in parts)),
+        array("point", 3, np.float64) if any(part.spec.type == "location" for part in parts) else None,
+        array("dense", dimensions, np.float32) if dimensions else None,
+    )
 
 
 def list_array(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
