@@ -1,111 +1,186 @@
-"""The night's coordinates: only new and changed rows are encoded, and only they join the history."""
+"""The night's coordinates: only new and changed rows are encoded, and only they join the history.
+
+A small entity is collected once and handled as an Arrow table. The same functions run over a large one's partitions.
+"""
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import version
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
 
 from stereostore.pipeline import shares
-from stereostore.pipeline.night import Night
+from stereostore.pipeline.context import RunContext
 from stereostore.pipeline.pinned import typed_columns
 from stereostore.spark import changes
-from stereostore.spark.coordinates import encode
+from stereostore.spark.coordinates import EntityRows, attributes, encode, fits_driver, statistics
 from stereostore.spark.timeline import holds_at, with_valid_to
 from stereostore.stereotypes import Definition
+from stereostore.stereotypes.changes import Statistics, among, changed_ids
 from stereostore.stereotypes.definition import ENTITIES
-from stereostore.stereotypes.rows import VECTORS
+from stereostore.store.release import Release
 
 MAX_HISTORY_PARTS = 30
 """Past this, a night merges the history into one part and drops what retention has let go."""
+LAYOUT = {"layout": "attributes"}
+"""Among a release's digests, this says that every item row has its `attributes`, which store format 1 lacked."""
 
 
-def take_digests(night: Night, pinned: Sequence[Definition], list_settings: dict | None) -> None:
+def take_digests(context: RunContext, pinned: Sequence[Definition], list_settings: dict | None) -> None:
     """Sum up all that each table is made from, so that the night can skip what has not changed."""
-    inputs, digests, parent = night.inputs, night.release.digests, night.parent
+    inputs, digests, parent, definition = context.inputs, context.release.digests, context.parent, context.definition
     sources = {"item": inputs.items, "user": inputs.users}
     if list_settings is not None:
-        sources |= {"interactions": inputs.interactions} | ({"friends": inputs.friends} if inputs.friends else {})
-    content = changes.digests(sources)
-    digests["names"] = " ".join(one.id for one in [night.definition, *pinned])
-    digests |= {entity: f"{content[entity]} {digests['names']}" for entity in ENTITIES}
+        sources |= {"events": inputs.events} | ({"friends": inputs.friends} if inputs.friends else {})
+    content, definitions = changes.digests(sources), [definition, *pinned]
+    digests |= LAYOUT | {"names": " ".join(one.id for one in definitions)}
+    for entity in ENTITIES:
+        digests[entity] = "{}:{} ".format(*content[entity]) + " ".join(one.salt(entity) for one in definitions)
     if list_settings is not None:
-        makings = sorted(content.items()), night.definition.id, list_settings, inputs.timed, night.config.memory_gb
-        text = f"{makings} {night.config.model.model_dump_json()} {version('stereostore')}"
+        makings = sorted(content.items()), definition.salt("user"), list_settings, inputs.timed
+        text = f"{makings} {context.config.memory_gb} {context.config.model.model_dump_json()} {version('stereostore')}"
         digests["lists"] = hashlib.sha256(text.encode()).hexdigest()[:16]
-    elif parent and "lists" in parent.digests and parent.definition_id == night.definition.id:
+    elif parent and "lists" in parent.digests and parent.definition_id == definition.id:
         digests["lists"] = parent.digests["lists"]
 
 
-def refresh(night: Night, pinned: Sequence[Definition]) -> None:
-    release, parent = night.release, night.parent
+def refresh(context: RunContext, pinned: Sequence[Definition]) -> None:
+    """Write the coordinates, their history and the `stereotypes` table. `take_digests` comes first."""
+    release, parent, counted = context.release, context.parent, {}
     release.history_from = parent.history_from if parent else release.date
     for entity in ENTITIES:
-        if night.unchanged(entity):
-            night.inherit(f"{entity}_coordinates", f"{entity}_history", f"pinned_{entity}_coordinates")
+        if context.unchanged(entity):
+            context.inherit(f"{entity}_coordinates", f"{entity}_history", f"pinned_{entity}_coordinates")
             continue
-        _refresh(night, pinned, entity)
+        counted[entity] = _Refresh(context, pinned, entity).write()
         if len(release.parts[f"{entity}_history"]) > MAX_HISTORY_PARTS:
-            _compact(night, entity)
-        present = night.frame(f"{entity}_coordinates").select(f"{entity}_id")
-        for definition in pinned:
-            rows, columns = _typed(night, pinned, definition, entity)
-            rows = rows.join(present, f"{entity}_id", "left_semi")
-            encoded = _stamped(night, definition, encode(rows, definition.encoders[entity], columns))
-            night.write(f"pinned_{entity}_coordinates", encoded, f"-{definition.id}")
-    shares.write(night)
+            _compact(context, entity)
+    shares.write(context, counted)
 
 
-def recall(night: Night) -> None:
+def recall(context: RunContext) -> None:
     """Take the coordinates from the live history, as they were at the release's date."""
-    for entity in ENTITIES:
-        history = with_valid_to(night.frame(f"{entity}_history", night.store.release), f"{entity}_id")
-        night.write(f"{entity}_coordinates", history.where(holds_at(night.release.date)).drop("valid_to", "deleted"))
-    shares.write(night)
+    counted = {}
+    for entity, encoder in context.definition.encoders.items():
+        history = with_valid_to(context.frame(f"{entity}_history", context.store.release), f"{entity}_id")
+        then = history.where(holds_at(context.release.date)).drop("valid_to", "deleted")
+        context.write(f"{entity}_coordinates", then)
+        counted[entity] = statistics(context.frame(f"{entity}_coordinates"), encoder)
+    shares.write(context, counted)
 
 
-def _refresh(night: Night, pinned: Sequence[Definition], entity: str) -> None:
-    key, table, log, parent = f"{entity}_id", f"{entity}_coordinates", f"{entity}_history", night.parent
-    current, columns = _typed(night, pinned, night.definition, entity)
-    if parent:
-        before = night.frame(table, parent)
-        differing = night.cluster.keep(changes.differing(current, before))
-        differing.count()  # Spark broadcasts only what it knows to be small
-        changed = changes.changed_rows(current, before, differing, night.frame(log, parent), key)
-    else:
-        changed = current.withColumn("deleted", sf.lit(False))
-    encoded = encode(changed, night.definition.encoders[entity], columns)
-    blanked = encoded.withColumns({name: sf.when(~sf.col("deleted"), sf.col(name)) for name in VECTORS.names})
-    night.write(log, _stamped(night, night.definition, blanked))
-    written = night.frame(log)
-    night.write(table, written.where("NOT deleted").drop("deleted"))
-    if parent:
-        night.write(table, night.store.tables.without(table, parent.parts[table], written.select(key)), "-kept")
-        night.release.parts[log] = [*parent.parts[log], *night.release.parts[log]]
+@dataclass(frozen=True)
+class _Refresh:
+    """The night's work on the items, or on the users."""
+
+    context: RunContext
+    pinned: Sequence[Definition]
+    entity: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.entity}_id"
+
+    @property
+    def count(self) -> int:
+        """The number of rows tonight, with which the digest begins, or in the parent release if that had more."""
+        parent, tonight = self.context.parent, int(self.context.release.digests[self.entity].partition(":")[0])
+        return max(tonight, int(parent.figures.get(f"total/{self.entity}/rows", 0)) if parent else 0)
+
+    def write(self) -> Statistics:
+        """Write the entity's tables, and count what its coordinates hold."""
+        context, key, log = self.context, self.key, f"{self.entity}_history"
+        encoder, current = context.definition.encoders[self.entity], self._typed(context.definition)
+        small = fits_driver(self.count, encoder.specs)
+        present = self._in_driver(current.toArrow()) if small else self._on_executors(current)
+        if context.parent:
+            context.release.parts[log] = [*context.parent.parts[log], *context.release.parts[log]]
+        for definition in self.pinned:
+            rows = self._typed(definition)
+            if small and fits_driver(self.count, definition.encoders[self.entity].specs):
+                table = rows.toArrow()
+                rows = table.filter(among(table[key], present[key]))
+            else:
+                rows = rows.join(context.frame(f"{self.entity}_coordinates"), key, "left_semi")
+            encoded = self._encode(definition, rows, self.count)
+            context.write(f"pinned_{self.entity}_coordinates", encoded, f"-{definition.id}")
+        return statistics(present, encoder)
+
+    def _in_driver(self, current: pa.Table) -> pa.Table:
+        context, key, parent = self.context, self.key, self.context.parent
+        table, log = f"{self.entity}_coordinates", f"{self.entity}_history"
+        before = deleted = current[:0]
+        if parent:
+            before = context.store.scan(parent, table).to_table()
+            deleted = context.store.scan(parent, log, ("deleted", pa.array([True]))).to_table()
+        ids = changed_ids(key, current, before, deleted)
+        encoded = self._encode(context.definition, changes.changed_rows(key, current, ids), len(ids))
+        context.write(log, encoded)
+        rows = encoded.filter(~pc.field("deleted")).drop_columns("deleted")
+        if len(kept := before.filter(~among(before[key], ids[key]))):
+            if self._lacks_attributes(parent):
+                own = current["attributes"].take(pc.index_in(kept[key], current[key]))
+                kept = kept.select([n for n in kept.column_names if n != "attributes"]).append_column("attributes", own)
+            shared = pa.schema(field for field in rows.schema if field.name in kept.column_names)
+            rows = pa.concat_tables([rows, kept.select(shared.names).cast(shared)], promote_options="default")
+        context.write(table, rows.sort_by(key))
+        return rows
+
+    def _on_executors(self, current: DataFrame) -> DataFrame:
+        context, key, parent = self.context, self.key, self.context.parent
+        table, log = f"{self.entity}_coordinates", f"{self.entity}_history"
+        changed, count = current.withColumn("deleted", sf.lit(False)), self.count
+        if parent:
+            before, deleted = context.frame(table, parent), context.frame(log, parent).where("deleted")
+            ids = context.cluster.keep(changes.changed_ids_in(key, current, before, deleted, count))
+            count = ids.count()  # Spark broadcasts only what it knows to be small
+            changed = changes.changed_rows(key, current, ids)
+        context.write(log, self._encode(context.definition, changed, count))
+        written = context.frame(log)
+        context.write(table, written.where("NOT deleted").drop("deleted"))
+        if self._lacks_attributes(parent):
+            kept = before.drop("attributes").join(written, key, "left_anti")
+            context.write(table, kept.join(current.select(key, "attributes"), key, "left"), "-kept")
+        elif parent:
+            context.write(table, context.store.tables.without(table, parent.parts[table], written.select(key)), "-kept")
+        return context.frame(table)
+
+    def _lacks_attributes(self, parent: Release | None) -> bool:
+        return self.entity == "item" and parent is not None and not LAYOUT.items() <= parent.digests.items()
+
+    def _columns(self, definition: Definition) -> dict[str, str]:
+        return typed_columns(self.context.config, self.pinned, self.entity, definition.encoders[self.entity].specs)
+
+    def _typed(self, definition: Definition) -> DataFrame:
+        """The entity's rows with the definition's features, and a hash of their content."""
+        inputs, columns = self.context.inputs, self._columns(definition)
+        frame, hashed, others = inputs.users, [self.key, "listed"], []
+        if self.entity == "item":
+            # A column that is not configured stays out of the hash, so that the rows of store format 1 keep theirs.
+            frame, dated = inputs.items, bool(self.context.config.items.listed_at)
+            hashed += ["available", "variant", *(["listed_at"] if dated else []), *({"display"} & {*frame.columns})]
+            others = [] if dated else [sf.col("listed_at")]
+            others.append(attributes(definition.item.specs, columns).alias("attributes"))
+        hashed += columns.values()
+        content = changes.content_hash(frame, hashed, definition.salt(self.entity))
+        return frame.select(*hashed, content.alias("content_hash"), *others)
+
+    def _encode(self, definition: Definition, rows: EntityRows, count: int) -> EntityRows:
+        release, encoder = self.context.release, definition.encoders[self.entity]
+        stamps = {"definition_id": definition.id, "release_id": release.release_id, "valid_from": release.date}
+        return encode(rows, encoder, self._columns(definition), stamps, self.context.store.files.folder, count)
 
 
-def _compact(night: Night, entity: str) -> None:
-    release, log = night.release, f"{entity}_history"
-    horizon = release.date - timedelta(days=night.config.retention.history_days)
-    history = with_valid_to(night.frame(log), f"{entity}_id")
+def _compact(context: RunContext, entity: str) -> None:
+    release, log = context.release, f"{entity}_history"
+    horizon = release.date - timedelta(days=context.config.retention.history_days)
+    history = with_valid_to(context.frame(log), f"{entity}_id")
     release.parts[log] = []
-    night.write(log, history.where(sf.isnull("valid_to") | (sf.col("valid_to") > horizon)).drop("valid_to"), "-merged")
+    recent = history.where(sf.isnull("valid_to") | (sf.col("valid_to") > horizon))
+    context.write(log, recent.drop("valid_to"), "-merged")
     release.history_from = max(release.history_from or horizon, horizon)
-
-
-def _typed(
-    night: Night, pinned: Sequence[Definition], definition: Definition, entity: str
-) -> tuple[DataFrame, dict[str, str]]:
-    """The entity's rows with the definition's features and a hash of their content, and the features' columns."""
-    columns = typed_columns(night.config, pinned, entity, definition.encoders[entity].specs)
-    frame = night.inputs.items if entity == "item" else night.inputs.users
-    names = [f"{entity}_id", "listed", *(["available", "variant"] if entity == "item" else []), *columns.values()]
-    return frame.select(*names, changes.content_hash(names, definition.id).alias("content_hash")), columns
-
-
-def _stamped(night: Night, definition: Definition, rows: DataFrame) -> DataFrame:
-    stamps = {"definition_id": definition.id, "release_id": night.release.release_id, "valid_from": night.release.date}
-    key, *others = [name for name in rows.columns if name not in VECTORS.names]
-    return rows.select(key, *(sf.lit(value).alias(name) for name, value in stamps.items()), *VECTORS.names, *others)

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from stereostore.config import Config, ConfigLike, load_config
+from stereostore.config.features import NO_ENCODER, FeatureSpec
 from stereostore.errors import SetupError
 from stereostore.pipeline import tracking
-from stereostore.pipeline.night import Night, new_release
+from stereostore.pipeline.context import RunContext, new_release
 from stereostore.pipeline.opening import (
     Progress,
     Spark,
@@ -20,8 +23,8 @@ from stereostore.pipeline.opening import (
     open_with_sources,
     quiet,
 )
-from stereostore.pipeline.pinned import typed_columns
-from stereostore.stereotypes import Definition, comparison, evidence
+from stereostore.pipeline.pinned import read_alike, typed_columns
+from stereostore.stereotypes import Definition, Encoder, comparison, evidence, sentences
 from stereostore.store.release import Release
 from stereostore.store.store import Store
 
@@ -42,12 +45,13 @@ def refit(
         inputs = inputs_of(config, handle, store)
         with store.changing():
             progress("Finding stereotypes")
-            definition = fit(config, inputs)
+            live = store.definition(store.release.definition_id) if store.live.release else None
+            definition = fit(config, inputs, live)
             reason = "`stereostore diff` shows what would move, and `stereostore promote` makes it live."
             release = new_release(store, inputs, definition, date=now, outcome="candidate", reason=reason)
-            night = Night(config, handle, store, inputs, definition, release, None, progress)
-            write(night, [])
-            tracking.log(night)
+            context = RunContext(config, handle, store, inputs, definition, release, None, progress)
+            write(context, [])
+            tracking.log(context)
             store.record(release)
     return release
 
@@ -77,33 +81,48 @@ def candidate(store: Store) -> str:
     return found[-1]
 
 
-def fit(config: Config, inputs: "Inputs") -> Definition:
+def fit(config: Config, inputs: "Inputs", live: Definition | None = None) -> Definition:
+    """Find the stereotypes of the items and the users.
+
+    Args:
+        config: It names the features.
+        inputs: The checked tables.
+        live: A definition whose sentence encoders need not be downloaded again.
+    """
+    from stereostore.spark.coordinates import fits_driver
     from stereostore.spark.discovery import discover_in
 
-    frames = {"item": inputs.items, "user": inputs.users}
-    return Definition(
-        **{
-            entity: discover_in(frames[entity].where("listed"), specs, typed_columns(config, [], entity, specs))
-            for entity, specs in config.features.items()
-        }
-    )
+    encoders, load = {}, partial(_sentence_model, config, live)
+    for entity, specs in config.features.items():
+        columns, rows = typed_columns(config, [], entity, specs), getattr(inputs, f"{entity}s").where("listed")
+        if specs and fits_driver(inputs.rows[f"{entity}s"], specs):
+            rows = rows.select(*columns.values()).toArrow()
+        encoders[entity] = discover_in(rows, specs, columns, private=entity == "user", load_encoder=load)
+        for name, feature in encoders[entity].features.items():
+            if unknown := feature.unmatched():
+                raise SetupError(
+                    f"The config of {entity} feature {name!r} names {', '.join(map(repr, unknown))}, which is no "
+                    "stereotype and no grouped label. Mend `rename`, `together` or `apart`.",
+                )
+    return Definition(encoders["item"], encoders["user"])
 
 
-def write(night: Night, pinned: Sequence[Definition]) -> None:
+def write(context: RunContext, pinned: Sequence[Definition]) -> None:
     """The definition's file, what its discovery saw, and the names of its columns and of the pinned ones."""
-    definition = night.definition
-    night.store.save_definition(definition)
+    definition = context.definition
+    if not context.parent or context.parent.definition_id != definition.id:
+        context.store.save_definition(definition)
     if any(encoder.evidence for encoder in definition.encoders.values()):
         for table, rows in EVIDENCE.items():
-            night.write(table, _with_id(definition, rows(definition)))
+            context.write(table, _with_id(definition, rows(definition)))
     else:
-        for earlier in night.store.retained():
+        for earlier in context.store.retained():
             if earlier.definition_id == definition.id:
-                night.inherit(*EVIDENCE, source=earlier)
-    if night.unchanged("names"):
-        night.inherit("column_names")
+                context.inherit(*EVIDENCE, source=earlier)
+    if context.unchanged("names"):
+        context.inherit("column_names")
     else:
-        night.write(
+        context.write(
             "column_names", pa.concat_tables(_with_id(one, one.column_names()) for one in [definition, *pinned])
         )
 
@@ -112,12 +131,32 @@ def mismatch(config: Config, definition: Definition) -> str:
     """How the config's features differ from the definition's; empty if they do not."""
     found = []
     for entity, wanted in config.features.items():
-        fitted = definition.encoders[entity].specs
+        encoder = definition.encoders[entity]
+        fitted = encoder.specs
         for name in sorted({*wanted, *fitted}):
-            if wanted.get(name) != fitted.get(name):
+            if wanted.get(name) != fitted.get(name) and not _only_moved(config, encoder, name, wanted.get(name)):
                 how = "is new" if name not in fitted else "is gone" if name not in wanted else "has other settings"
                 found.append(f"{entity} feature {name!r} {how}")
     return "; ".join(found)
+
+
+def _only_moved(config: Config, encoder: Encoder, name: str, spec: FeatureSpec | None) -> bool:
+    """Whether the spec differs from the feature's only in naming another folder with the same sentence encoder."""
+    model, folder = encoder.sentence_models.get(name), Path(config.resolve(getattr(spec, "encoder", NO_ENCODER)))
+    if not (model and spec and read_alike(spec, encoder.specs[name]) and folder.is_dir()):
+        return False
+    return sentences.digest_of(sentences.files_in(folder)) == model.digest
+
+
+def _sentence_model(config: Config, live: Definition | None, name: str) -> sentences.SentenceModel:
+    """A folder beside the config comes first, then the store's copy, and then the hub."""
+    if Path(folder := config.resolve(name)).is_dir():
+        return sentences.load(folder)
+    for encoder in live.encoders.values() if live else ():
+        for feature, model in encoder.sentence_models.items():
+            if encoder.features[feature].spec.encoder == name:
+                return model
+    return sentences.load(name)
 
 
 def _with_id(definition: Definition, table: pa.Table) -> pa.Table:

@@ -35,7 +35,19 @@ def typed_columns(
     read = {name: (name, spec) for name, spec in config.features[entity].items()}
     read |= _extra_features(config, pinned, entity)
     features = [read[alias] for alias in sorted(read)]
-    return {name: f"f{features.index((name, spec))}" for name, spec in specs.items()}
+    return {
+        name: next(
+            f"f{at}"
+            for at, (its_name, its_spec) in enumerate(features)
+            if its_name == name and read_alike(its_spec, spec)
+        )
+        for name, spec in specs.items()
+    }
+
+
+def read_alike(one: FeatureSpec | None, other: FeatureSpec) -> bool:
+    """Whether the specs are the same but for their `encoder`, which has no part in reading a column."""
+    return one is not None and one.model_dump(exclude={"encoder"}) == other.model_dump(exclude={"encoder"})
 
 
 def _extra_features(config: Config, pinned: Sequence[Definition], entity: str) -> dict[str, tuple[str, FeatureSpec]]:
@@ -43,7 +55,7 @@ def _extra_features(config: Config, pinned: Sequence[Definition], entity: str) -
         f"{name} (pinned in {definition.id})": (name, spec)
         for definition in pinned
         for name, spec in definition.encoders[entity].specs.items()
-        if config.features[entity].get(name) != spec
+        if not read_alike(config.features[entity].get(name), spec)
     }
 
 

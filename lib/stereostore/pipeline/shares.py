@@ -1,15 +1,22 @@
 """The `stereotypes` table with tonight's shares of the population, and each feature's health and drift."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stereostore.pipeline.night import Night
-from stereostore.spark.coordinates import census
+from stereostore.pipeline.context import RunContext
+from stereostore.stereotypes import Encoder
+from stereostore.stereotypes.changes import Statistics
 
 NOTED_DRIFT = 0.2
+"""The usual threshold of the population stability index for a shift that matters."""
 FLOOR = 1e-4
 """Added to every share, so that an empty bin gives a finite drift."""
+
+Report = tuple[dict[str, float], list[str]]
+"""Figures and notes for the release."""
 
 
 def drift(first: np.ndarray, now: np.ndarray) -> tuple[float, int]:
@@ -19,50 +26,50 @@ def drift(first: np.ndarray, now: np.ndarray) -> tuple[float, int]:
     return float(terms.sum()), int(terms.argmax())
 
 
-def write(night: Night) -> None:
-    release, parent, earlier = night.release, night.parent, None
+def write(context: RunContext, counted: Mapping[str, Statistics]) -> None:
+    """Write the table, and add to the release's figures and notes. An entity that was not counted has not changed."""
+    release, parent, earlier, parts = context.release, context.parent, None, []
     if parent and parent.definition_id == release.definition_id:
-        earlier = night.store.scan(parent, "stereotypes").to_table().sort_by("index")
-    parts = []
-    for entity, encoder in night.definition.encoders.items():
-        before = earlier and earlier.filter(pc.field("entity") == entity)
-        table = encoder.describe()
-        if parent and before is not None and night.unchanged(entity):
-            shares = before["share"].to_numpy() if len(table) else np.zeros(0)
-            release.figures |= {name: value for name, value in parent.figures.items() if name.split("/")[1] == entity}
+        earlier = context.store.scan(parent, "stereotypes").to_table().sort_by("index")
+    for entity, encoder in context.definition.encoders.items():
+        before = None if earlier is None else earlier.filter(pc.field("entity") == entity)
+        if entity in counted:
+            shares = counted[entity].stereotypes / max(counted[entity].rows, 1)
+            health = _health(entity, encoder, counted[entity])
         else:
-            shares = _count(night, entity, len(table))
-        first = before["first_share"].to_numpy() if before else shares
-        for feature in encoder.features:
-            if len(rows := np.flatnonzero(pc.equal(table["feature"], feature))):
-                score, worst = drift(first[rows], shares[rows])
-                release.figures[f"drift/{entity}/{feature}"], row = score, rows[worst]
-                if score > NOTED_DRIFT:
-                    moved = f"{table['name'][row].as_py()!r} went from {first[row]:.1%} to {shares[row]:.1%}"
-                    release.notes.append(
-                        f"{entity}s: {feature} has drifted by {score:.2f} since it was fitted; {moved}"
-                    )
-        stamps = {"definition_id": release.definition_id, "entity": entity}
+            assert parent is not None
+            assert before is not None
+            shares = np.asarray(before["share"], float)
+            health = {name: value for name, value in parent.figures.items() if name.split("/")[1:2] == [entity]}, []
+        first = shares if before is None else np.asarray(before["first_share"], float)
+        for figures, notes in health, _drifts(entity, encoder, first, shares):
+            release.figures |= figures
+            release.notes += notes
+        table, stamps = encoder.describe(), {"definition_id": release.definition_id, "entity": entity}
         columns = {name: pa.repeat(value, len(table)) for name, value in stamps.items()}
-        parts.append(
-            pa.table(
-                columns
-                | dict(zip(table.column_names, table.columns, strict=True))
-                | {"share": shares, "first_share": first}
-            )
-        )
-    night.write("stereotypes", pa.concat_tables(parts))
+        columns |= dict(zip(table.column_names, table.columns, strict=True))
+        parts.append(pa.table(columns | {"share": shares, "first_share": first}))
+    context.write("stereotypes", pa.concat_tables(parts))
 
 
-def _count(night: Night, entity: str, width: int) -> np.ndarray:
-    """Each coordinate's share. The other counts go to the release's figures."""
-    found, figures = census(night.frame(f"{entity}_coordinates")), night.release.figures
-    size = max(found["total"]["rows"], 1)
-    figures |= {f"total/{entity}/{name}": count for name, count in found["total"].items()}
-    for feature in night.definition.encoders[entity].features:
-        figures |= {f"{kind}/{entity}/{feature}": found[kind].get(feature, 0) / size for kind in ("missing", "unknown")}
-        if unknown := found["unknown"].get(feature):
-            night.release.notes.append(
-                f"{entity}s: {feature} has a rare, new or out-of-range value on {unknown:,} rows"
-            )
-    return np.array([found["indices"].get(str(index), 0) for index in range(width)], float) / size
+def _health(entity: str, encoder: Encoder, counts: Statistics) -> Report:
+    figures: dict[str, float] = {f"total/{entity}/rows": counts.rows, f"total/{entity}/entries": counts.entries}
+    notes = []
+    for feature in encoder.features:
+        for kind in "missing", "unknown":
+            figures[f"{kind}/{entity}/{feature}"] = counts.flagged[kind, feature] / max(counts.rows, 1)
+        if unknown := counts.flagged["unknown", feature]:
+            notes.append(f"{entity}s: {feature} has a rare, new or out-of-range value on {unknown:,} rows")
+    return figures, notes
+
+
+def _drifts(entity: str, encoder: Encoder, first: np.ndarray, now: np.ndarray) -> Report:
+    figures, notes = {}, []
+    for feature, span in encoder.spans("stereotypes").items():
+        if span.stop > span.start:
+            score, worst = drift(first[span], now[span])
+            figures[f"drift/{entity}/{feature}"], row = score, span.start + worst
+            if score > NOTED_DRIFT:
+                moved = f"{encoder.names()[row]!r} went from {first[row]:.1%} to {now[row]:.1%}"
+                notes.append(f"{entity}s: {feature} has drifted by {score:.2f} since it was fitted; {moved}")
+    return figures, notes

@@ -3,44 +3,55 @@
 from collections.abc import Iterable, Mapping
 from functools import reduce
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
+from stereostore.stereotypes.changes import among, changed_ids
 
-def content_hash(columns: Iterable[str], salt: str = "") -> Column:
+IDS_A_TASK = 500_000
+
+
+def content_hash(frame: DataFrame, columns: Iterable[str], salt: str = "") -> Column:
     """Spark's hash skips nulls and runs arrays together, so each value is followed by whether it is null."""
-    return sf.xxhash64(sf.lit(salt), *(part for name in columns for part in (sf.col(name), sf.isnull(name))))
+    maps = {name for name, kind in frame.dtypes if kind.startswith("map")}
+    values = [sf.map_entries(name) if name in maps else sf.col(name) for name in columns]
+    return sf.xxhash64(sf.lit(salt), *(part for value in values for part in (value, value.isNull())))
 
 
-def digests(frames: Mapping[str, DataFrame]) -> dict[str, str]:
-    """For frames of distinct rows, a text that changes with the content and not with the order."""
+def digests(frames: Mapping[str, DataFrame]) -> dict[str, tuple[int, int]]:
+    """Each frame's number of rows, and a sum that changes with its content and not with its order."""
+
+    def digest(name: str, frame: DataFrame) -> DataFrame:
+        hashes = content_hash(frame, frame.columns)
+        halves = sf.shiftright(hashes, 32), hashes.bitwiseAND(2**32 - 1) - 2**31  # the sums of these cannot overflow
+        return frame.select(sf.lit(name), sf.count("*"), sf.xxhash64(*map(sf.sum, halves)))
+
+    found = reduce(lambda left, right: left.union(right), (digest(*named) for named in frames.items())).collect()
+    return {name: (rows, content) for name, rows, content in found}
+
+
+def changed_ids_in(key: str, current: DataFrame, before: DataFrame, deleted: DataFrame, count: int) -> DataFrame:
+    """`changed_ids` on the executors, for about `count` ids."""
     parts = [
-        frame.select(sf.lit(name), sf.count("*"), sf.bit_xor(content_hash(frame.columns)))
-        for name, frame in frames.items()
+        frame.select(key, "listed", "content_hash", sf.lit(role).alias("role"))
+        for role, frame in enumerate([current, before, deleted])
     ]
-    return {
-        name: f"{rows}:{content}"
-        for name, rows, content in reduce(lambda left, right: left.union(right), parts).collect()
-    }
+
+    def compare(rows: pa.Table) -> pa.Table:
+        return changed_ids(key, *(rows.filter(pc.field("role") == role) for role in range(3)))
+
+    rows = reduce(lambda left, right: left.union(right), parts)
+    buckets = rows.withColumn("bucket", sf.pmod(sf.xxhash64(key), sf.lit(count // IDS_A_TASK + 1))).groupBy("bucket")
+    return buckets.applyInArrow(compare, f"{key} {dict(rows.dtypes)[key]}, listed boolean, deleted boolean")
 
 
-def differing(current: DataFrame, before: DataFrame) -> DataFrame:
-    """The content hashes that only one of the two has. They are few, so joins with them need no shuffle."""
-    hashes = current.select("content_hash").union(before.select("content_hash"))
-    return hashes.repartition("content_hash").groupBy("content_hash").count().where("count = 1").drop("count")
-
-
-def changed_rows(current: DataFrame, before: DataFrame, hashes: DataFrame, history: DataFrame, key: str) -> DataFrame:
-    """From the `differing` hashes: the rows that are new or edited, and with `deleted` set, the ids that are gone.
-
-    An item that had a metadata row and lost it is gone, although old interactions still name it.
-    """
-    fresh = current.join(hashes, "content_hash", "left_semi")
-    stale = before.join(hashes, "content_hash", "left_semi").select(key, "listed")
-    if key == "item_id":
-        once_listed = stale.union(history.where("deleted").select(key, "listed")).where("listed")
-        withdrawn = (sf.col(key) == sf.col("once_listed")) & ~sf.col("listed")
-        fresh = fresh.join(once_listed.select(sf.col(key).alias("once_listed")), withdrawn, "left_anti")
-    both = fresh.join(stale.withColumnRenamed("listed", "was_listed"), key, "full")
-    deleted = sf.col("content_hash").isNull()
-    return both.withColumns({"deleted": deleted, "listed": sf.coalesce("listed", "was_listed")}).drop("was_listed")
+def changed_rows(key: str, current: DataFrame | pa.Table, changes: DataFrame | pa.Table) -> DataFrame | pa.Table:
+    """The `changed_ids` with their other columns, which are null for those that are deleted."""
+    if isinstance(current, pa.Table):
+        fresh = current.filter(among(current[key], changes.filter(~pc.field("deleted"))[key]))
+        fresh = fresh.append_column("deleted", pa.repeat(False, len(fresh)))
+        return pa.concat_tables([fresh, changes.filter(pc.field("deleted"))], promote_options="default")
+    fresh = current.join(changes.where("NOT deleted"), key, "left_semi").withColumn("deleted", sf.lit(False))
+    return fresh.unionByName(changes.where("deleted"), allowMissingColumns=True)

@@ -1,8 +1,9 @@
-"""Discovery's passes over a DataFrame. Only the summaries of a few partitions reach the driver."""
+"""Summaries of a DataFrame, such as discovery's. Only those of a few partitions reach the driver."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -15,20 +16,38 @@ from stereostore.stereotypes.discovery import Steps, Summaries, add_up, summaris
 MAX_PARTITIONS = 16
 
 
-def discover_in(frame: DataFrame, specs: Mapping[str, FeatureSpec], columns: Mapping[str, str]) -> Encoder:
-    """`columns` names each feature's typed column in the frame."""
-    return discover(specs, partial(_scan, frame, columns))
+def discover_in(
+    rows: DataFrame | pa.Table, specs: Mapping[str, FeatureSpec], columns: Mapping[str, str], **options: Any
+) -> Encoder:
+    """Run `discover` on the executors or, for an Arrow table, here.
+
+    Args:
+        rows: The entities.
+        specs: Each feature's config, by name.
+        columns: The name of each feature's typed column.
+        options: Those of `discover`.
+    """
+
+    def scan(steps: Steps) -> Summaries:
+        return summed(rows.select([columns[name] for name in steps]), partial(_summarise, steps))
+
+    return discover(specs, scan, **options)
 
 
-def _scan(frame: DataFrame, columns: Mapping[str, str], steps: Steps) -> Summaries:
-    names = list(steps)
+def summed(rows: DataFrame | pa.Table, summary: Callable[[pa.Table], Summaries]) -> Summaries:
+    """The sum of a summary over all the batches of the rows."""
+    if isinstance(rows, pa.Table):
+        return summary(rows)
 
     def partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        if total := add_up(summarise(table.rename_columns(names), steps) for table in tables(batches)):
+        if total := add_up(map(summary, tables(batches))):
             yield pa.record_batch({"summaries": [pickle.dumps(total)]})
 
-    typed = frame.select(*(columns[name] for name in names))
-    found = typed.coalesce(MAX_PARTITIONS).mapInArrow(partition, "summaries binary").toArrow()
+    found = rows.coalesce(MAX_PARTITIONS).mapInArrow(partition, "summaries binary").toArrow()
     if not len(found):
-        return summarise(typed.limit(0).toArrow().rename_columns(names), steps)
+        return summary(rows.limit(0).toArrow())
     return add_up(pickle.loads(blob.as_buffer()) for blob in found["summaries"])
+
+
+def _summarise(steps: Steps, table: pa.Table) -> Summaries:
+    return summarise(table.rename_columns(list(steps)), steps)
