@@ -138,7 +138,7 @@ def test_vectors_in_every_layout():
     for column in ([[0.5, -2], [], None], ["[0.5, -2]", "[]", None], ["[ 5.e-01\n -2.]", "", "NULL"]):
         assert parsed(VectorSpec(), column) == expected
     assert parsed(VectorSpec(), pa.array([[1, 2], None], pa.list_(pa.int8(), 2))) == [[1, 2], None]
-    assert parsed(VectorSpec(), [None]) == [None]
+    assert parsed(VectorSpec(), [None]) == parsed(VectorSpec(), pa.nulls(1, pa.list_(pa.float64()))) == [None]
 
 
 @pytest.mark.parametrize("column", [[[1], [float("nan")]], [[1], [None]], [[1], [1e99]], ["[1]", "[1 ... 2]"]])

@@ -41,7 +41,7 @@ def listed(text: str) -> list[str]:
     text = text.strip()
     value = loaded(text)
     if isinstance(value, list | tuple | set) or value == {}:
-        return list(_leaves(list(value)))  # type: ignore[call-overload]
+        return list(_leaves(list(value)))
     if value is not None or not (match := _FLAT_LIST.fullmatch(text)):
         return [text]
     if _NUMBERS.fullmatch(match[1]):

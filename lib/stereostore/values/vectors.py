@@ -14,7 +14,7 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 def vector(spec: VectorSpec, column: pa.Array) -> Parsed:
     """A list of float32 for each row. An empty one is missing, and one with a NaN, a null or a word is a fault."""
     size = len(column)
-    if is_text(column) or column.null_count == size:
+    if is_text(column) or (column.null_count == size and not is_list(column)):
         text = pc.utf8_trim_whitespace(pc.replace_substring_regex(column.cast(pa.string()), r"[][{}(),]", " "))
         column = pc.utf8_split_whitespace(pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(BLANKS)), None, text))
     if not is_list(column):
