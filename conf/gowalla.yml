@@ -1,15 +1,16 @@
 # yaml-language-server: $schema=schema.json
 # Gowalla (Cho, Myers and Leskovec): https://snap.stanford.edu/data/loc-gowalla.html
+# Put the files in data/gowalla/, gzipped or unpacked.
 store: stores/gowalla
 items:  # there is no table of places: their coordinates sit in the check-ins
-  source: data/gowalla/*[Cc]heckins.txt.gz
+  source: data/gowalla/*[Cc]heckins.txt*
   delimiter: "\t"
   columns: [user, time, latitude, longitude, place]
   id: place
   features:
     place: {type: location, columns: [latitude, longitude]}
 interactions:
-  source: data/gowalla/*[Cc]heckins.txt.gz
+  source: data/gowalla/*[Cc]heckins.txt*
   delimiter: "\t"
   columns: [user, time, latitude, longitude, place]
   user: user

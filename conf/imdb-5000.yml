@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # IMDb 5000 (Chuan Sun): https://github.com/sundeepblue/movie_rating_prediction
+# Put the file in data/imdb-5000/.
 # Items only. Gross, votes, reviews and likes are left out, because a new film has none.
 store: stores/imdb-5000
 items:

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # MovieLens 100K (GroupLens): https://files.grouplens.org/datasets/movielens/ml-100k.zip
+# Unpack the archive in data/. It holds the folder ml-100k.
 store: stores/ml-100k
 items:
   source: data/ml-100k/u.item

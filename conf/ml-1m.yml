@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # MovieLens 1M (GroupLens): https://files.grouplens.org/datasets/movielens/ml-1m.zip
+# Unpack the archive in data/. It holds the folder ml-1m.
 store: stores/ml-1m
 items:
   source: data/ml-1m/movies.dat
@@ -20,7 +21,7 @@ users:
     gender: {type: category}
     occupation: {type: category}
 interactions:
-  source: data/ml-1m/ratings.dat*  # plain or gzipped
+  source: data/ml-1m/ratings.dat*
   delimiter: "::"
   columns: [user, movie, rating, time]
   user: user

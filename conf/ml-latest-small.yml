@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # MovieLens latest, small (GroupLens): https://files.grouplens.org/datasets/movielens/ml-latest-small.zip
+# Unpack the archive in data/. It holds the folder ml-latest-small.
 store: stores/ml-latest-small
 items:
   source: data/ml-latest-small/movies.csv

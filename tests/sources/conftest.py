@@ -41,9 +41,10 @@ def read(spark, tmp_path):
             path = tmp_path / "config.yml"
             path.write_text(yaml.safe_dump({"store": "store", **sections}))
         with cluster(spark) as handle:
-            inputs = vars(read_inputs(handle, load_config(path), **(options or {})))
+            config = load_config(path)
+            inputs = vars(read_inputs(handle, config, **(options or {})))
             frames = {name: value for name, value in inputs.items() if hasattr(value, "collect")}
-            if not sections.get("items", {}).get("listed_at"):
+            if not config.items.listed_at:
                 frames["items"] = frames["items"].drop("listed_at")
             rows = {name: sorted(map(tuple, frame.collect()), key=_order) for name, frame in frames.items()}
             return SimpleNamespace(**inputs | rows | {"notes": "\n".join(inputs["notes"])})

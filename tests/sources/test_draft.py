@@ -1,7 +1,14 @@
+import json
+from datetime import datetime
+from itertools import pairwise, product
+
+import pyarrow as pa
 import pytest
 import yaml
 
+from stereostore.config.features import DEFAULT_ENCODER
 from stereostore.sources.draft import draft_config
+from stereostore.sources.guesses import features
 
 
 def test_the_draft_reads_as_it_is_and_says_what_it_left_out(spark, tmp_path, write, read):
@@ -16,17 +23,72 @@ def test_the_draft_reads_as_it_is_and_says_what_it_left_out(spark, tmp_path, wri
     text = draft_config(spark, items, tmp_path / write("data/log.parquet", log), folder=tmp_path)
     config = yaml.safe_load(text)
     assert config["items"]["features"] == {
+        "Title": {"type": "text"},
+        "plot": {"type": "text"},
         "location": {"type": "location", "columns": ["lat", "lon"]},
         "genres": {"type": "labels", "separator": "|"},
         "price: net": {"type": "number", "decimal": ","},
         "brand_id": {"type": "category"},
     }
     assert config["items"]["source"] == "data/items.csv"
-    for reason in ("Title: its values hardly repeat", "vote_count: it comes from past activity", "plot: free text"):
-        assert reason in text
+    assert config["items"]["display"] == ["Title"]
+    assert "vote_count: it comes from past activity" in text
     inputs = read(tmp_path / write("draft.yml", text))
-    assert inputs.items[3] == ("0003", True, True, None, "0", ["b", "c"], [1, 3], 3.5)
-    assert inputs.interactions == [(1, "0003", 4, 1, 1706659200)]
+    assert inputs.items[3][:8] == ("0003", True, True, None, {"Title": "Café 3"}, "Café 3", "0", ["b", "c"])
+    assert inputs.events == [(1, "0003", 4, 1, 1706659200, True, False)]
+
+
+def guess(name, values):
+    specs, reasons = features({name: pa.array(values)}, "item")
+    return specs.get(name) or reasons[name]
+
+
+def test_features_that_a_name_or_a_mark_would_mistake():
+    assert guess("maker", ["Ash &amp; Oak", "Elm"] * 5) == {"type": "category"}
+    assert guess("age_rating", [6, 12] * 5) == {"type": "number"}
+    assert guess("out", ["12/20/2010", "1/2/2011"] * 5) == {"type": "number", "date_format": "%m/%d/%Y"}
+    assert "either order" in guess("out", ["12/10/2010", "1/2/2011"] * 5)
+    assert guess("photo", [[0.5, 1.0], [0.25, 2.0]]) == {"type": "vector"}
+
+
+def test_only_many_labels_that_are_words_get_an_encoder():
+    words = ["".join(letters) for letters in product("abcdefg", repeat=3)]
+
+    def encoder(name, labels):
+        return guess(name, [list(pair) for pair in pairwise(labels)]).get("encoder")
+
+    assert encoder("keywords", words) == DEFAULT_ENCODER
+    assert encoder("keywords", words[:20]) is None
+    assert encoder("actors", [f"Ann {word.title()}" for word in words]) is None
+    assert encoder("tags", [f"tag-{n}" for n in range(300)]) is None
+
+
+@pytest.mark.slow
+def test_one_file_of_sales_under_a_title(spark, tmp_path, write, read):
+    lines = (
+        f"{n // 2};A{n % 4};Jug {'abcd'[n % 4]};2;3/{n + 1}/2011 8:05;{n % 5};{'UF'[n % 3 > 0]}\n" for n in range(20)
+    )
+    header = "Sales report\nInvoiceNo;StockCode;Description;Quantity;InvoiceDate;CustomerID;Country\n"
+    sales = tmp_path / write("sales.csv", header + "".join(lines))
+    text = draft_config(spark, sales, sales, folder=tmp_path)
+    items, log = map(yaml.safe_load(text).get, ("items", "interactions"))
+    assert (items["id"], items["features"]) == ("StockCode", {"Description": {"type": "text"}})
+    assert (log["user"], log["item"], log["date_format"]) == ("CustomerID", "StockCode", "%m/%d/%Y %H:%M")
+    assert read(tmp_path / write("draft.yml", text)).rows == {"items": 4, "interactions": 20}
+
+
+@pytest.mark.slow
+def test_ids_are_tested_against_each_other(spark, tmp_path, write, read):
+    array = json.dumps([{"ID": 100 + n, "ref": f"r{n}"} for n in range(5)], indent=1)
+    items = tmp_path / write("items.json", array)
+    columns = {"user": [1, 2], "what": ["r1", "r2"], "when": [datetime(2026, 1, 1)] * 2, "action": ["view", "buy"]}
+    text = draft_config(spark, items, tmp_path / write("log.parquet", columns), folder=tmp_path)
+    assert "their values agree, but their names are unclear" in text
+    inputs = read(tmp_path / write("draft.yml", text))
+    assert [(row[1], row[5]) for row in inputs.events] == [("r1", False), ("r2", True)]
+    assert inputs.timed
+    other = tmp_path / write("other.parquet", {"user": [1], "item": ["z"]})
+    assert "none of its values is in the log's `item`" in draft_config(spark, items, other, folder=tmp_path)
 
 
 @pytest.mark.slow

@@ -3,10 +3,12 @@
 import random
 from datetime import UTC, datetime
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 from stereostore.config import load_config
+from stereostore.errors import InputError, StereostoreError
 from stereostore.sources import read_inputs
 from stereostore.spark.session import cluster
 
@@ -57,7 +59,7 @@ def shop(write):
                 "timestamp": "at",
             },
             "friends": {"source": table("friends", ["a", "b"], friends), "user": "a", "friend": "b"},
-            "options": {"excluded": lambda user: user == "gone"},
+            "options": {"without_forgotten": lambda rows, name: rows.where(f"NOT {name} <=> 'gone'")},
         }
 
     return shop
@@ -254,3 +256,79 @@ def test_events_launch_dates_and_display_columns(read, refused, write):
         (2, T + 2, True, True),
     ]
     assert [row[4:] for row in inputs.items] == [(T, {"title": "Tent"}), (None, {"title": "Stove"})]
+
+
+@pytest.mark.slow
+def test_a_row_dated_in_the_future_loses_its_time_and_a_past_night_sees_no_later_event(read, write, items):
+    columns = {"user": [1, 2, 3, 4], "item": [1] * 4, "at": [T, T + DAY, 4_070_908_800, None]}
+    log = {"source": write("log.parquet", columns), **LOG, "timestamp": "at"}
+    inputs = read(items=items, interactions=log, options={"now": datetime.fromtimestamp(T + 9 * DAY, UTC)})
+    assert [row[4] for row in inputs.events] == [T, T + DAY, None, None]
+    assert inputs.newest == datetime.fromtimestamp(T + DAY, UTC)
+    assert "1 row dated in the future" in inputs.notes
+    inputs = read(items=items, interactions=log, options={"until": datetime.fromtimestamp(T, UTC)})
+    assert [row[0] for row in inputs.events] == [row[0] for row in inputs.users] == [1, 4]
+
+
+@pytest.mark.slow
+def test_texts_and_vectors(read, refused, write):
+    columns = {"id": [1, 2], "plot": [["ab", "", "c" * 10**6], None], "photo": ["[1, 2.5]", ""]}
+    features = {"photo": {"type": "vector"}, "plot": {"type": "text", "max_characters": 5}}
+    inputs = read(items={"source": write("items.parquet", columns), "id": "id", "features": features})
+    assert [row[4:] for row in inputs.items] == [([1, 2.5], "ab cc"), (None, None)]
+    columns = {"id": [1, 2, 3], "plot": ["a"] * 3, "photo": [[1], [1, 2], [float("nan")]]}
+    problems = refused(items={"source": write("bad.parquet", columns), "id": "id", "features": features})
+    assert "'photo' has vectors of 1 and of 2 numbers" in problems
+    assert "1 value with NaN, infinity, a gap or a word, such as 'id 3'" in problems
+
+
+@pytest.mark.slow
+def test_a_log_that_shares_no_id_with_the_items_is_refused(refused, write, items):
+    log = {"source": write("log.parquet", {"user": [1], "item": [500]}), **LOG}
+    assert "no id in 'id' is in the log's 'item'" in refused(items=items, interactions=log)
+
+
+@pytest.mark.slow
+def test_groups_that_only_happen_to_share_a_number_with_an_item_do_not_take_it_in(read, write):
+    source = write("items.parquet", {"id": [1, 2, 3, 4], "group": [None, 1.0, 7.0, 8.0]})
+    inputs = read(items={"source": source, "id": "id", "variant_of": "group"})
+    assert [row[3] for row in inputs.items] == [None, "1", "7", "8"]
+
+
+@pytest.mark.slow
+def test_pandas_and_spark_frames_are_sources(spark):
+    columns = {"id": [1, 2], "size": [38, "M"], "at": pd.to_datetime(["2000-07-02", None]), "unused": [object()] * 2}
+    frame = pd.DataFrame(columns).assign(brand=pd.Categorical(["a", None])).set_index("id")
+    features = {"at": {"type": "number"}, "brand": {"type": "category"}, "size": {"type": "category"}}
+    log = spark.sql("SELECT 'u' AS user, 2 AS item")
+    sections = {"items": {"source": frame, "id": "id", "features": features}, "interactions": {"source": log, **LOG}}
+    with cluster(spark) as handle:
+        inputs = read_inputs(handle, load_config({"store": "store", **sections}))
+        rows = sorted(map(tuple, inputs.items.select("item_id", "f0", "f1", "f2").collect()))
+        assert rows == [(1, 2000.5, "a", "38"), (2, None, None, "M")]
+        assert inputs.events.first()[:2] == ("u", 2)
+
+
+@pytest.mark.slow
+def test_a_table_that_cannot_travel_in_time_is_read_once(spark):
+    spark.range(2).write.format("delta").mode("overwrite").saveAsTable("default.source_log")
+    spark.sql("CREATE VIEW default.source_masked AS SELECT 'x' AS user, id AS item FROM default.source_log")
+    log = {"source": "default.source_masked", **LOG}
+    with cluster(spark) as handle:
+        config = load_config({"store": "store", "items": {"source": log["source"], "id": "item"}, "interactions": log})
+        inputs = read_inputs(handle, config)
+        assert (inputs.events.count(), inputs.versions["interactions"]) == (2, "unversioned")
+        assert "InMemory" in inputs.events._jdf.queryExecution().optimizedPlan().toString()
+    spark.sql("DROP VIEW default.source_masked")
+    spark.sql("DROP TABLE default.source_log")
+
+
+@pytest.mark.slow
+def test_a_fault_of_the_machine_is_not_an_input_error(spark):
+    def full_disk(batches):
+        raise OSError("File too large")
+
+    frame = spark.range(1).mapInArrow(full_disk, "id long")
+    with cluster(spark) as handle, pytest.raises(StereostoreError, match="Spark failed") as caught:
+        read_inputs(handle, load_config({"store": "store", "items": {"source": frame, "id": "id"}}))
+    assert not isinstance(caught.value, InputError)

@@ -1,18 +1,33 @@
 """The input tables and their columns."""
 
-from typing import Literal, Self
+import codecs
+import os
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from stereostore.config.features import FeatureSpec
 from stereostore.config.section import Section
 
 
+def _encoding(name: str) -> str:
+    try:
+        codecs.lookup(name)
+    except LookupError:
+        raise ValueError("not a known encoding; spreadsheets mostly write windows-1252") from None
+    return name
+
+
 class Source(Section):
+    """Where a table is, and how its files are written."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     source: str = Field(min_length=1)
-    """Parquet, CSV, JSON lines, a Delta folder or a catalog table."""
+    """Parquet, CSV, JSON lines, a Delta folder or a catalog table. From Python, also a pandas or Spark frame."""
+    frame: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
+    """The frame that was given as `source`."""
     format: Literal["parquet", "csv", "json", "delta", "table"] | None = None
     """Needed only where the name of the source does not tell."""
     where: str | None = None
@@ -27,14 +42,30 @@ class Source(Section):
     """How many rows stand above the header, empty ones not counted."""
     quote: str = Field(default='"', max_length=1)
     """The quotation mark of delimited text, or '' where quotation marks are ordinary characters."""
+    escape: str | None = Field(default=None, min_length=1, max_length=1)
+    """What stands before a quotation mark in a quoted value: another one, or a backslash as Spark writes it."""
     line_end: str | None = Field(default=None, min_length=1, max_length=2)
     """What ends a row of delimited text; by default, what ends the first."""
-    encoding: str | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """Such as windows-1252, iso-8859-1 or utf-16. If unset it is UTF-8, and other bytes stop the run."""
     multiline: bool = False
     """Whether a JSON file is one array over many lines."""
     bad_rows: Literal["stop", "skip"] = "stop"
     """What to do with a row that has the wrong number of fields, or is not JSON."""
+    null_values: tuple[str, ...] = ("NULL", "null", "\\N", "None", "NaN", "nan", "N/A", "#N/A", "<NA>", "(not set)")
+    """Texts that stand for no id and no variant group."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_or_frame(cls, keys: Any) -> Any:
+        source = keys.get("source") if isinstance(keys, dict) else None
+        if isinstance(source, os.PathLike):
+            return keys | {"source": os.fspath(source)}
+        return keys | {"source": "the frame", "frame": source} if type(source).__name__ == "DataFrame" else keys
+
+    @property
+    def has_header(self) -> bool:
+        return not self.columns if self.header is None else self.header
 
 
 class Join(Source):
@@ -47,6 +78,8 @@ class Join(Source):
 
 
 class Entities(Source):
+    """The table of users, and what the table of items shares with it."""
+
     id: str
     """The column that identifies a row."""
     id_type: Literal["integer", "text"] | None = None
@@ -63,8 +96,12 @@ class Entities(Source):
 
 
 class Items(Entities):
+    """The table of items."""
+
     available: str | None = None
     """A true-or-false column. Only items that are true in it are recommended."""
+    available_values: tuple[str, ...] = ()
+    """The values of `available` that mean true, where they are the shop's own words. Any other then means false."""
     variant_of: str | None = None
     """A column that groups variants of one product. A list holds one item of each group."""
     listed_at: str | None = None
@@ -87,6 +124,8 @@ class Event(Section):
 
 
 class Interactions(Source):
+    """The log of what users did."""
+
     user: str
     """The column of user ids."""
     item: str
@@ -116,6 +155,8 @@ class Interactions(Source):
 
 
 class Friends(Source):
+    """The table of friendships."""
+
     user: str
     """The column of user ids."""
     friend: str

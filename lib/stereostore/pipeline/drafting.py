@@ -18,7 +18,22 @@ def init(
     out: Location = "stereostore.yml",
     spark: Spark = None,
 ) -> str:
-    """Draft a config from the tables, write it to `out`, and return its text."""
+    """Draft a config from the first rows of the tables. Its comments say what was left out, and what to check.
+
+    Args:
+        items: The table of items: a file, a folder, a URI or a catalog table.
+        interactions: The log of what users did. It may be the same file as `items`.
+        users: The table of users.
+        friends: The table of friendships.
+        out: Where to write the config. It must not exist.
+        spark: The session to use; by default, the active one or a local one.
+
+    Returns:
+        The config's text.
+
+    >>> "id: item_id" in stereostore.init("items.parquet", out="draft.yml")
+    True
+    """
     out = Path(out)
     if out.exists():
         raise SetupError(f"{out} exists. Remove it, or name another file with --out.")

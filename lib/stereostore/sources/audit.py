@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from stereostore.errors import InputError
-from stereostore.sources.failures import SPARK_ERRORS, cause
+from stereostore.sources.failures import SPARK_ERRORS, input_fault
 
 # Values of Check.limit, beside any other share.
 ANY, ALL, NEVER = 0.0, 1 - 1e-12, 1.0
@@ -42,6 +43,10 @@ class Tally:
     checks: list[Check] = field(default_factory=list)
     aggregates: dict[str, str] = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
+    file_of: Callable[[int], str] | None = None
+    """Names the file of a row, from the frame's column `origin`."""
+    review: Callable[[dict[str, Any]], list[str]] | None = None
+    """Finds problems in the results that no count of rows shows."""
 
     def query(self, index: int) -> DataFrame:
         aggregates = {"rows": "count(*)", **self.aggregates}
@@ -54,6 +59,8 @@ class Tally:
 
 
 class Audit:
+    """Collects the problems and notes of all the tables."""
+
     def __init__(self) -> None:
         self.problems: list[str] = []
         self.notes: list[str] = []
@@ -75,6 +82,7 @@ class Audit:
         for index, results in sorted(rows):
             tally = self.tallies[index]
             tally.results.update(json.loads(results))
+            self.problems += tally.review(tally.results) if tally.review else []
             for number, check in enumerate(tally.checks):
                 self._judge(tally, check, tally.results[f"found{number}"], tally.results.get(f"among{number}", 0))
         self.tallies = []
@@ -90,25 +98,28 @@ class Audit:
             try:
                 rows += query.collect()
             except SPARK_ERRORS as error:
-                if re.search("OutOfMemory|No space left|shut down|ExecutorLost", str(error)):
-                    raise  # the machine's fault, which a retry may mend
-                causes.setdefault(cause(error), tally.key)
+                causes.setdefault(input_fault(error), tally.key)
         for text, key in causes.items():
-            self.problems.append(f"{key}: cannot be read: {text} Check `{key}.source` and `{key}.where`.")
+            self.problems.append(
+                f"{key}: cannot be read: {text} Check `{key}.source` and `{key}.where`, in which text is compared "
+                "with a number as in `try_cast(price AS double) > 4`."
+            )
         return rows
 
     def _judge(self, tally: Tally, check: Check, found: int, among: int) -> None:
         if not found:
             return
         message = re.sub("<(row|id|value|pair|item|user)s>", lambda noun: counted(found, noun[1]), check.message)
-        message = f"{tally.key}: {message}"
         if check.limit == NEVER or found <= check.limit * among:
-            self.notes += [f"{message}."] * check.noted
+            if check.noted:
+                self.notes.append(f"{tally.key}: {message}.")
             return
-        if check.example:
-            value = tally.frame.where(check.rows).selectExpr(f"min(left(string({check.example}), 60))").collect()
-            message += f", such as {value[0][0]!r}"
-        self.problems.append(f"{message}. {check.remedy}")
+        if check.example or tally.file_of:
+            sample = f"left(string({check.example or 'null'}), 60) AS value, {'origin' if tally.file_of else 0}"
+            value, origin = tally.frame.where(check.rows).selectExpr(f"min(struct({sample}))").collect()[0][0]
+            message += "" if value is None else f", such as {value!r}"
+            message = f"in {tally.file_of(origin)}, {message}" if tally.file_of else message
+        self.problems.append(f"{tally.key}: {message}. {check.remedy}")
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,108 +3,175 @@
 import os
 import re
 import textwrap
-from contextlib import suppress
+from functools import cache
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import yaml
 from pyspark.sql import SparkSession
 
-from stereostore.config import load_config
-from stereostore.config.features import NumberSpec
-from stereostore.config.sources import Source
+from stereostore.config.features import DEFAULT_ENCODER, CategorySpec, LabelsSpec, NumberSpec
 from stereostore.errors import InputError
-from stereostore.sources.failures import SPARK_ERRORS, cause
-from stereostore.sources.guesses import IDENTIFIER, ROLES, distinct_share, features, named, words
-from stereostore.sources.paths import EXTENSIONS, extension, locate
-from stereostore.sources.readers import MALFORMED, open_source
+from stereostore.sources.guesses import EVENTS, IDENTIFIER, NEARLY_ALL, ROLES, date_formats, features, named, words
+from stereostore.sources.metadata import AVAILABILITY
+from stereostore.sources.paths import is_local
+from stereostore.sources.sample import SAMPLE_ROWS, sample
 from stereostore.values import parse
+from stereostore.values.fields import is_list
+from stereostore.values.numbers import quantities
 
-SAMPLE_ROWS = 10_000
+MAX_EVENTS = 30
+MAX_LISTED = 12
 
 Location = str | Path
 
 
-class Sample:
+class Draft:
     """The first rows of a table, and the section of the config that grows from them."""
 
     def __init__(self, spark: SparkSession, key: str, location: Location, folder: Path) -> None:
-        self.key, self.comments = key, list[str]()
-        self.section: dict = {"source": str(location), **_text_layout(Path(location))}
-        source = Source.model_validate(self.section)
-        place = locate(load_config({"store": ".", "items": {"source": ".", "id": ""}}), key, source)
-        try:
-            rows = open_source(spark, place, source)[0].drop(MALFORMED).limit(SAMPLE_ROWS).toArrow()
-        except SPARK_ERRORS as error:
-            raise InputError(f"{key}: cannot read {location}: {cause(error)}") from error
-        if not rows.num_columns or not rows.num_rows:
-            raise InputError(f"{key}: {location} has no rows to draft from.")
-        if Path(place.address).is_absolute():
+        self.key, self.comments, self.taken = key, list[str](), set[str]()
+        place, self.section, self.columns = sample(spark, key, str(location))
+        self.values = cache(self._values)
+        if is_local(place.address):
             near = Path(place.address).is_relative_to(folder.parent) and folder.parent != folder.parent.parent
             self.section["source"] = os.path.relpath(place.address, folder) if near else place.address
-        if source.columns:
+        if "columns" in self.section:
             self.comments.append("The file has no header. Name its columns, and check the part that each was given.")
-        rows = rows.flatten()
-        self.columns = {name: rows[name].combine_chunks() for name in rows.column_names}
-        self.taken: set[str] = set()
 
-    def free(self) -> list[str]:
+    def free(self, lists: bool = False) -> list[str]:
         """The columns that have no part yet and could be an id or a measure."""
-        flat = (name for name, column in self.columns.items() if not pa.types.is_nested(column.type))
-        return [name for name in flat if name not in self.taken]
+        names = [name for name, column in self.columns.items() if not pa.types.is_binary(column.type)]
+        flat = [name for name in names if not pa.types.is_nested(self.columns[name].type)]
+        nested = [name for name in names if lists and is_list(self.columns[name]) and named(IDENTIFIER, [name])]
+        return [name for name in flat + nested if name not in self.taken]
+
+    def _values(self, name: str) -> set[str]:
+        return set(parse(name, LabelsSpec(), [self.columns[name]]).values.flatten().to_pylist())
 
     def take(self, key: str, candidates: list[str]) -> None:
         if candidates:
             self.section[key] = candidates[0]
             self.taken.add(candidates[0])
 
-    def take_id(self, key: str, candidates: list[str]) -> None:
-        if not (candidates or self.free()):
-            raise InputError(f"{self.key}: no column is left for `{key}`, among {', '.join(self.columns)}.")
-        self.take(key, candidates or self.free())
-        if not candidates:
-            self.comments.append(f"Check `{key}`: it was chosen by its position alone.")
+    def id_candidates(self, role: str) -> dict[str, int]:
+        """How surely each free column's name says that it holds these ids: 2 or more is sure, and under 0 is not."""
+        if not (free := self.free(lists=self.key == "interactions")):
+            raise InputError(f"{self.key}: no column is left for the {role}, among {', '.join(self.columns)}.")
+        others = "|".join(pattern for other, pattern in ROLES.items() if other != role)
 
-    def describe_entities(self, entity: str, log: "Sample | None") -> None:
-        free = self.free()
-        shared = [name for name in named(IDENTIFIER, free) if log and words(name) in map(words, log.columns)]
-        ids = named(ROLES[entity], free) + named("id", free) + shared or [
-            name for name in named(IDENTIFIER, free) if distinct_share(self.columns[name]) > 0.9
-        ]
-        # A product's name may pass for its id, so a name that says "id" comes first.
-        self.take_id(
-            "id", sorted(ids, key=lambda name: (not named(IDENTIFIER, [name]), -distinct_share(self.columns[name])))
-        )
-        if entity == "item":
-            self.take("available", named(ROLES["available"], self.free()))
+        def sureness(name: str) -> int:
+            own = named(ROLES[role], [name]) or (words(name) == "id" and self.key in ("items", "users"))
+            return (2 if own else -2 if named(others, [name]) else 0) + len(named(IDENTIFIER + "|.* code", [name]))
+
+        return {name: sureness(name) for name in free}
+
+    def take_id(self, key: str, role: str) -> None:
+        """Choose an id column by its name, and among equals by its number of values or else by its position."""
+        candidates = self.id_candidates(role)
+        best = max(candidates, key=lambda name: (candidates[name], key == "id" and len(self.values(name))))
+        self.take(key, [best])
+        if candidates[best] < 2:
+            self.comments.append(f"Check `{key}`: no column's name says that it holds the {role}'s id.")
+
+    def take_joined_ids(self, role: str, log: "Draft") -> None:
+        """Choose this table's id column and the log's, preferring two that hold the same values."""
+        own, logged = self.id_candidates(role), log.id_candidates(role)
+        one_file = self.section["source"] == log.section["source"]
+        pairs = [(name, name) for name in own if name in logged] if one_file else list(product(own, logged))
+
+        def shared(left: str, right: str) -> float:
+            return len(self.values(left) & log.values(right)) / max(len(log.values(right)), 1)
+
+        def rank(pair: tuple[str, str]) -> tuple:
+            left, right = pair
+            is_key = own[left] >= 2 or len(self.values(left)) > NEARLY_ALL * len(self.columns[left])
+            joins = is_key and min(own[left], logged[right]) >= 0 and shared(left, right) > 0.5
+            return joins, own[left] + logged[right] + (words(left) == words(right) != "id"), shared(left, right)
+
+        left, right = max(pairs or product(own, logged), key=rank)
+        self.take("id", [left])
+        log.take(role, [right])
+        if not shared(left, right):
+            self.comments.append(f"Check `id`: in these rows, none of its values is in the log's `{role}`, {right}.")
+        elif min(own[left], logged[right]) < 2:
+            self.comments.append(f"Check `id` and the log's `{role}`: their values agree, but their names are unclear.")
+
+    def take_time(self, key: str, candidates: list[str]) -> None:
+        """The first candidate that holds times, with its format."""
+        for name in candidates:
+            formats = date_formats(self.columns[name])
+            values, dated, faults = quantities(NumberSpec(), self.columns[name])
+            if formats or dated.any() or (key == "timestamp" and not (faults > 0).any() and np.isfinite(values).any()):
+                self.take(key, [name])
+                if len(formats) == 1:
+                    self.section["date_format"] = formats[0]
+                elif formats:
+                    self.comments.append(f"Add `date_format`: {name} reads as both '{formats[0]}' and '{formats[1]}'.")
+                return
+
+    def describe_entities(self, entity: str, log: "Draft | None") -> None:
+        reasons: dict[str, str] = {}
         if log and log.section["source"] == self.section["source"]:
-            for role in ("user", "item", "rating", "weight", "timestamp"):
-                self.taken.update(named(ROLES[role], free))
-        specs, reasons = features({name: c for name, c in self.columns.items() if name not in self.taken}, entity)
+            self.taken |= log.taken
+            reasons = self._one_row_each(entity)
+        if entity == "item":
+            flags = named(ROLES["available"], self.free()) + named("(is )?published", self.free())
+            self.take("available", [name for name in flags if {*map(str.lower, self.values(name))} <= {*AVAILABILITY}])
+            self.take("variant_of", named(ROLES["variant_of"], self.free()))
+            self.take_time("listed_at", named(ROLES["listed_at"], self.free()))
+        specs, left_out = features({name: c for name, c in self.columns.items() if name not in self.taken}, entity)
+        texts = [name for name, spec in specs.items() if spec["type"] == "text"]
+        if titles := named(ROLES["title"], texts) or named("description", texts):
+            self.section["display"] = titles[:1]
         self.section["features"] = specs
+        if texts or any("encoder" in spec for spec in specs.values()):
+            self.comments.append(
+                f"The first run downloads {DEFAULT_ENCODER}. `encoder: none` on a feature does without."
+            )
+        reasons |= left_out
         for reason in dict.fromkeys(reasons.values()):
-            names = [name for name in reasons if reasons[name] == reason]
-            more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-            self.comments.append(f"Left out {', '.join(names[:12])}{more}: {reason}.")
+            self.comments.append(f"Left out {_some([name for name in reasons if reasons[name] == reason])}: {reason}.")
 
-    def describe_links(self, ends: dict[str, "Sample | None"]) -> None:
-        for role, entities in ends.items():
-            known = words(entities.section["id"]) if entities else "id"
-            same = [name for name in self.free() if words(name) == known != "id"]
-            self.take_id(role, same + named(ROLES[role], self.free()))
+    def _one_row_each(self, entity: str) -> dict[str, str]:
+        """Of a log that also holds the metadata, keep each id's first row, and the columns that go with the id."""
+        ids = parse("", LabelsSpec(), [self.columns[self.section["id"]]]).values
+        ids = pc.binary_join(ids, " ").fill_null("").to_numpy(zero_copy_only=False)
+        first = np.unique(ids, return_index=True)[1]
+        varying = []
+        for name in self.free():
+            pairs = set(zip(ids, parse(name, CategorySpec(), [self.columns[name]]).values.to_pylist(), strict=True))
+            varying += [name] if NEARLY_ALL * len(pairs) > len(first) else []
+        self.taken.update(varying)
+        self.columns = {name: column.take(first) for name, column in self.columns.items()}
+        return dict.fromkeys(varying, f"it varies between the rows of one {entity}")
 
     def describe_measures(self) -> None:
-        for role in ("rating", "weight", "timestamp"):
-            readable = [name for name in named(ROLES[role], self.free()) if _readable(self.columns[name])]
-            self.take(role, readable)
+        typed = [name for name in self.free() if pa.types.is_temporal(self.columns[name].type)]
+        names = named(ROLES["timestamp"], self.free())
+        self.take_time("timestamp", [name for name in names if name in typed] + typed + names)
+        for role in "rating", "weight":
+            self.take(role, [name for name in named(ROLES[role], self.free()) if _readable(self.columns[name])])
+        self.take(
+            "event", [name for name in named(ROLES["event"], self.free()) if len(self.values(name)) <= MAX_EVENTS]
+        )
+        if event := self.section.get("event"):
+            self.section["events"] = {
+                name: next((EVENTS[word] for word in EVENTS if re.search(word, name.lower())), {})
+                for name in sorted(self.values(event))
+            }
+            self.comments.append("Check `events`: each meaning is a guess from its name.")
         if rest := self.free():
-            self.comments.append(f"Not used: {', '.join(rest[:12])}. One may be a `rating`, `weight` or `timestamp`.")
+            self.comments.append(f"Not used: {_some(rest)}. One may be a `rating`, `weight`, `timestamp` or `event`.")
 
     def yaml(self) -> str:
         lines = [f"{self.key}:"]
         for key, value in self.section.items():
-            if key == "features" and value:
-                lines += ["  features:", *(f"    {_flow(name)}: {_flow(spec)}" for name, spec in value.items())]
+            if key in ("features", "events") and value:
+                lines += [f"  {key}:", *(f"    {_flow(name)}: {_flow(spec)}" for name, spec in value.items())]
             else:
                 lines.append(f"  {key}: {_flow(value)}")
         for comment in self.comments:
@@ -124,18 +191,23 @@ def draft_config(
 ) -> str:
     """YAML for a config file in `folder`. The tables' paths are taken from the working folder."""
     given = {"items": items, "users": users, "interactions": interactions, "friends": friends}
-    samples = {key: Sample(spark, key, place, Path(folder).resolve()) for key, place in given.items() if place}
-    log, people = samples.get("interactions"), samples.get("users")
-    samples["items"].describe_entities("item", log)
-    if people:
-        people.describe_entities("user", log)
+    drafts = {key: Draft(spark, key, place, Path(folder).resolve()) for key, place in given.items() if place}
+    log = drafts.get("interactions")
+    for role in "user", "item":
+        entities = drafts.get(f"{role}s")
+        if entities and log:
+            entities.take_joined_ids(role, log)
+        elif table := entities or log:
+            table.take_id("id" if entities else role, role)
     if log:
-        log.describe_links({"user": people, "item": samples["items"]})
         log.describe_measures()
-    if friends:
-        samples["friends"].describe_links({"user": people, "friend": None})
+    for role in "user", "item":
+        if entities := drafts.get(f"{role}s"):
+            entities.describe_entities(role, log)
+    for role in ("user", "friend") if friends else ():
+        drafts["friends"].take_id(role, role)
     head = f"# Drafted from the first {SAMPLE_ROWS:,} rows of each table. `stereostore check` reads them all."
-    return "\n".join([head, "store: ./store", *(sample.yaml() for sample in samples.values())]) + "\n"
+    return "\n".join([head, "store: ./store", *(draft.yaml() for draft in drafts.values())]) + "\n"
 
 
 def _readable(column: pa.Array) -> bool:
@@ -148,28 +220,5 @@ def _flow(value: object) -> str:
     return text.strip()[1:-1]
 
 
-def _text_layout(path: Path) -> dict:
-    """The delimiter, encoding and header of a local text file, as its start suggests them."""
-    if not path.is_file() or EXTENSIONS.get(extension(path.name), "csv") != "csv":
-        return {}
-    start = b""
-    with suppress(OSError), pa.input_stream(path) as stream:  # Spark then names what is wrong with the file
-        start = stream.read(2**22)
-    layout: dict = {}
-    text = start.decode("utf-8-sig", errors="replace")
-    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        layout["encoding"], text = "utf-16", start.decode("utf-16", errors="replace")
-    elif "\ufffd" in text[:-1]:
-        layout["encoding"] = "windows-1252"
-    first = next((line for line in text.splitlines() if line.strip()), "")
-    delimiter = max(
-        (",", "\t", ";", "::", "|"), key=lambda mark: first.count(mark) + (mark == "::" and mark in first) * 999
-    )
-    if "\0" in first or delimiter not in first:
-        return layout
-    if delimiter != "," or extension(path.name) != "csv":
-        layout["delimiter"] = delimiter
-    cells = re.sub(r'"[^"]*"', "text", first).split(delimiter)
-    if any(re.fullmatch(r"-?[\d.]+", cell) for cell in cells[:2]):
-        layout["columns"] = [f"column{index + 1}" for index in range(len(cells))]
-    return layout
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:MAX_LISTED]) + (f" and {len(names) - MAX_LISTED} more" if names[MAX_LISTED:] else "")

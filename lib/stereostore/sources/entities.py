@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from functools import reduce
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as sf
 
 from stereostore.config.features import FeatureSpec
 from stereostore.config.sources import Entities, Items
-from stereostore.sources.audit import ANY, Audit, Check
+from stereostore.sources.audit import ANY, Audit, Check, Tally
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.metadata import read_metadata
 from stereostore.sources.sql import grouped, literal
@@ -59,20 +60,29 @@ class Population:
             "Leave out robots and shared ids with `interactions.where` or `friends.where`.",
             ANY,
         )
-        checks = [unlisted] * bool(source) + [crowded] * (self.entity == "user")
-        self.tally = audit.tally(
-            self.key, self.index, checks, listed="count_if(copies > 0)", repeated="count_if(copies > 1)"
-        )
+        checks = ([unlisted] if source else []) + ([crowded] if self.entity == "user" else [])
+        counts = {"listed": "copies > 0", "repeated": "copies > 1", "joined": "copies > 0 AND mentions > copies"}
+        self.tally = audit.tally(self.key, self.index, checks, **{n: f"count_if({sql})" for n, sql in counts.items()})
+        self.groups = self._variant_groups() if getattr(source, "variant_of", None) else None
         if len(keys) > 1:
             ids.check_spellings(audit, self.index.where(f"tables != {2 ** len(keys) - 1}"))
 
     def listed(self) -> int:
         return self.tally.results["listed"]
 
+    def none_joins(self) -> bool:
+        """Whether both this table and the others have ids, and share none."""
+        counts = self.tally.results
+        return 0 < counts["listed"] < counts["rows"] and not counts["joined"]
+
     def frame(self) -> DataFrame:
         """The frame that `Inputs` describes. If it merges rows, the audit has more to count."""
         counts = self.tally.results
         parts = [self._merged() if counts["repeated"] else _stacked(self.parts)] if self.parts else []
+        if self.groups and 2 * self.groups.results["parents"] > self.groups.results["rows"]:
+            parents = self.groups.frame.where("is_parent").selectExpr("key AS parent")
+            joined = parts[0].join(parents, sf.expr("string(id) = parent"), "left")
+            parts = [joined.withColumn("variant", sf.coalesce("variant", "parent")).drop("parent")]
         parts = [part.selectExpr("*", "true AS listed") for part in parts]
         if not parts or counts["rows"] > counts["listed"]:
             parts.append(self.index.where("copies = 0").selectExpr("id", "false AS listed"))
@@ -87,6 +97,15 @@ class Population:
             if names := ", ".join(map(literal, dict.fromkeys(self.source.display))):
                 columns.append(f"map_from_arrays(array({names}), display) AS display")
         return _stacked(parts).selectExpr(*columns, *self.features)
+
+    def _variant_groups(self) -> Tally:
+        """Counts the groups that are named after an item with no group, as WooCommerce names a variation's parent.
+
+        If most are, each such item belongs to its group. If few are, their numbers only happen to be the same.
+        """
+        keys = self.parts[0].selectExpr("coalesce(variant, string(id)) AS key", "variant IS NULL AS alone")
+        groups = grouped(keys, ["key"], {"is_parent": "bool_or(alone)", "unnamed": "bool_and(alone)"})
+        return self.audit.tally(self.key, groups.where("NOT unnamed"), [], parents="count_if(is_parent)")
 
     def _merged(self) -> DataFrame:
         rows = _stacked(part.selectExpr("*", f"{index == 0} AS main") for index, part in enumerate(self.parts))

@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.logger import PySparkLogger
 
+from stereostore.errors import StereostoreError
+
 SPARK_ERRORS = (PySparkException, Py4JJavaError)
+
+_INPUT_STATES = ("22", "42", "0A", "KD")
+"""The classes of SQL state for bad data, a bad query, what Spark does not support, and a file that it cannot read."""
 
 
 @contextmanager
@@ -25,7 +30,17 @@ def without_spark_logs() -> Iterator[None]:
             logger.disabled = state
 
 
-def cause(error: Exception) -> str:
+def input_fault(error: Exception) -> str:
+    """Spark's explanation of a fault of the input. A fault of the machine, which a retry may mend, is raised."""
+    state = None
+    with suppress(Py4JError, AttributeError):  # only Spark's own errors have an SQL state
+        state = (error.java_exception if isinstance(error, Py4JJavaError) else error).getSqlState()  # type: ignore[union-attr]
+    if isinstance(error, AnalysisException) or (state or "").startswith(_INPUT_STATES):
+        return _cause(error)
+    raise StereostoreError(f"Spark failed while it read the inputs: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
     """Spark's explanation, without its plan and stack trace."""
     text = str(error)
     text = re.split(r"\n\s+at |\nJVM stacktrace", text.rpartition("Caused by: ")[2])[0]

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as sf
+from pyspark.sql import DataFrame
 from pyspark.sql import types as st
 
 from stereostore.sources.audit import ALL, ANY, NEVER, Audit, Check
@@ -17,6 +16,8 @@ _WITHOUT_PADDING = "if(ascii({0}) > ascii('9'), trim({0}), regexp_replace(trim({
 
 @dataclass(frozen=True)
 class IdColumn:
+    """A table's column of ids."""
+
     table: Table
     name: str
     sql: str
@@ -25,14 +26,13 @@ class IdColumn:
     @classmethod
     def of(cls, table: Table, key: str) -> "IdColumn":
         name = getattr(table.source, key)
-        sql = table.column(name, f"{table.key}.{key}")
-        kind = table.type_of(sql)
+        sql, kind, _ = table.column(name, f"{table.key}.{key}", is_id=True)
         if not isinstance(kind, st.NumericType | st.StringType | st.NullType):
             table.audit.problems.append(
                 f"{table.key}: {name!r} holds {kind.simpleString()}, but an id is an integer or a text. "
                 f"Set `{table.key}.{key}` to another column."
             )
-            return cls(table, name, NOTHING, st.StringType())
+            return cls(table, name, NOTHING.sql, st.StringType())
         return cls(table, name, sql, kind)
 
     @property
@@ -40,7 +40,7 @@ class IdColumn:
         """Wide decimals, which is how Spark shows unsigned 64-bit integers, may not fit a bigint."""
         kind = self.kind
         wide = isinstance(kind, st.DecimalType) and kind.precision - kind.scale > 18
-        return self.sql != NOTHING and (wide or isinstance(kind, st.StringType))
+        return self.sql != NOTHING.sql and (wide or isinstance(kind, st.StringType))
 
 
 class Ids:
@@ -52,9 +52,10 @@ class Ids:
         columns: list[IdColumn],
         declared: str | None,
         stored: str | None,
-        excluded: Callable[[Column], Column] | None = None,
+        without_forgotten: Callable[[DataFrame, str], DataFrame] | None = None,
     ) -> None:
-        self.entity, self.declared, self.stored, self.excluded = entity, declared, stored, excluded
+        self.entity, self.declared, self.stored = entity, declared, stored
+        self.without_forgotten = without_forgotten or (lambda rows, name: rows)
         self.key = f"`{entity}s.id_type`"
         wanted = {"integer": "bigint", "text": "string", None: None}[declared]
         self.type = stored or wanted or ("string" if any(column.is_text for column in columns) else "bigint")
@@ -72,7 +73,7 @@ class Ids:
             given = f"nanvl({sql}, null)"
             exact = f"if({sql} = round({sql}) AND abs({sql}) < {_EXACT_UP_TO[type(kind)]}, bigint({sql}), null)"
         else:
-            given = exact = f"if(trim({sql}) = '', null, {sql})"
+            given = exact = column.table.unless_null(sql)
             if self.declared == "integer":
                 exact = f"try_cast({_WITHOUT_PADDING.format(sql)} AS bigint)"
             elif self.type == "bigint":
@@ -81,7 +82,7 @@ class Ids:
             if self.stored:
                 remedy = f"The store has integer ids: set {self.key} to integer if 0042 means 42, or use a new `store`."
         columns = {name: f"try_cast({exact} AS {self.type})", f"given_{name}": f"string({given})"}
-        if sql == NOTHING:
+        if sql == NOTHING.sql:
             return columns, []
         label, example = repr(column.name), f"given_{name}" if self.entity == "item" else None
         checks = [
@@ -97,6 +98,12 @@ class Ids:
             checks.append(Check(inexact, f"{label} has <ids> {cause}", remedy, ANY, example=example))
         else:
             columns[f"given_{name}"] = f"if({given} IS NULL, null, true)"  # spares a copy of every id
+        if isinstance(kind, st.StringType) and self.type == "string":
+            rounded = f"contains({name}, 'E+') AND {name} RLIKE '^[1-9]([.,][0-9]+)?E[+][0-9]+$'"
+            message = f"{label} has <ids> that a spreadsheet has rounded"
+            checks.append(
+                Check(rounded, message, "Export the table again, with this column as text.", ANY, example=name)
+            )
         if column.table.format == "csv" and not self.declared:
             remedy = f"If it is an id, set {self.key} to text."
             total = f"lower(string({name})) IN ('total', 'totals', 'grand total', 'sum')"
@@ -105,11 +112,6 @@ class Ids:
             message = f"<rows> with a total in place of {label}, which `{column.table.key}.where` can leave out"
             checks.append(Check(total, message, remedy, ANY if self.entity == "item" and name == "id" else NEVER))
         return columns, checks
-
-    def without_excluded(self, rows: DataFrame, *names: str) -> DataFrame:
-        for name in names if self.excluded else ():
-            rows = rows.where(sf.col(name).isNull() | ~self.excluded(sf.col(name)))  # type: ignore[misc]
-        return rows
 
     def check_spellings(self, audit: Audit, entities: DataFrame) -> None:
         """Ids such as 0042 and 42 that are spelt one way in one table, and another way in the next.

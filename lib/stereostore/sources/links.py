@@ -1,23 +1,36 @@
 """The rows of the interaction log, and friendships."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import reduce
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
 from stereostore.config.sources import Event, Interactions
-from stereostore.sources.audit import ANY, Check, Tally
+from stereostore.sources.audit import ANY, Check, Tally, counted
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.measures import EARLIEST, LATEST, Measures
 from stereostore.sources.parsing import parsed_rows
-from stereostore.sources.sql import literal
+from stereostore.sources.sql import as_text, literal
 from stereostore.sources.table import NOTHING, Table
+
+CLOCK_SKEW = timedelta(days=1)
+"""How far an event may lie in the future, as one does whose local time is read as UTC."""
+
+
+class Moments(NamedTuple):
+    """The arguments of `read_inputs` that have these names."""
+
+    as_of: datetime | None
+    until: datetime | None
+    now: datetime | None
 
 
 class Log:
-    """The interaction log. `events` is ready at once, and the methods answer after the audit has run."""
+    """The interaction log. `rows` is ready at once, and the methods answer after the audit has run."""
 
     def __init__(
-        self, source: Interactions, users: Ids, user: IdColumn, items: Ids, item: IdColumn, as_of: datetime | None
+        self, source: Interactions, users: Ids, user: IdColumn, items: Ids, item: IdColumn, moments: Moments
     ) -> None:
         table = user.table
         self.source = source
@@ -29,31 +42,39 @@ class Log:
         event, event_checks = _event_column(table, source)
         checks = user_checks + item_checks + measures.checks + event_checks
         rows = parsed_rows(table, user_id | item_id | measures.plain | event, measures.parsers)
-        rows = users.without_excluded(rows, "user_id")
-        if measures.parsers or table.is_text:
-            rows = table.cluster.keep(rows)
+        rows = table.keep_if_needed(users.without_forgotten(rows, "user_id"), parsed=bool(measures.parsers))
         rows = rows.selectExpr("*", f"{seconds} AS seconds", f"{_meaning(source)} AS meaning")
         usable = "user_id IS NOT NULL AND item_id IS NOT NULL AND NOT malformed"
         usable += " AND (meaning.weight > 0 OR meaning.hides OR meaning.undoes)"
-        if as_of:
-            cut = (as_of if as_of.tzinfo else as_of.replace(tzinfo=UTC)).timestamp()
-            usable += f" AND seconds <= {cut}D"
-            checks.append(Check(f"(seconds <= {cut}D) IS NOT TRUE", f"<rows> not known by {as_of}, left out"))
-        self.read = table.audit.tally(
-            table.key,
+        cut = moments.as_of or (moments.until if source.time_unit != "order" else None)
+        if cut:
+            later = f"(seconds <= {_seconds(cut)}) IS NOT TRUE"
+            if not moments.as_of:  # a bare number past LATEST may be only an order
+                latest = "double('inf')" if self.typed_times or source.time_unit or source.date_format else LATEST
+                later = f"(seconds > {_seconds(cut)} AND seconds <= {latest}) IS TRUE"
+            usable += f" AND NOT ({later})"
+            checks.append(Check(later, f"<rows> not known by {cut}, left out"))
+        now = moments.now or moments.as_of
+        self.future = f"seconds > {_seconds(now + CLOCK_SKEW) if now else LATEST}"
+        self.counts = table.tally(
             rows,
-            table.checks() + checks,
+            checks,
             usable=f"count_if({usable})",
             times="count(seconds)",
             plausible=f"count_if(seconds BETWEEN {EARLIEST} AND {LATEST})",
-            newest=f"max(if({usable} AND seconds BETWEEN 0 AND {LATEST}, seconds, null))",
-        )
-        self.events = rows.where(usable).selectExpr(
+            future=f"count_if({usable} AND {self.future})",
+            newest=f"max(if({usable} AND seconds >= 0 AND NOT {self.future}, seconds, null))",
+        ).results
+        self.rows = rows.where(usable)
+
+    def events(self) -> DataFrame:
+        """The frame that `Inputs` describes."""
+        return self.rows.selectExpr(
             "user_id",
             "item_id",
             "rating",
             "coalesce(weight, 1D) * meaning.weight AS weight",
-            "seconds AS time",
+            f"if({self.future}, null, seconds) AS time" if self._misdated() else "seconds AS time",
             "meaning.hides AS hides",
             "meaning.undoes AS undoes",
         )
@@ -61,30 +82,41 @@ class Log:
     def timed(self) -> bool:
         if self.typed_times or self.source.time_unit:
             return self.source.timestamp is not None and self.source.time_unit != "order"
-        return 2 * self.read.results["plausible"] > self.read.results["times"]
+        return 2 * self.counts["plausible"] > self.counts["times"]
 
     def newest(self) -> datetime | None:
-        seconds = self.read.results.get("newest")
+        seconds = self.counts.get("newest")
         return datetime.fromtimestamp(seconds, UTC) if self.timed() and seconds is not None else None
 
     def notes(self) -> list[str]:
-        if self.read.results["times"] and not self.timed() and not self.source.time_unit:
+        if self.counts["times"] and not self.timed() and not self.source.time_unit:
             return [
                 f"interactions: {self.source.timestamp!r} is read as an order only; "
                 "if it is a time, set `interactions.time_unit` or `interactions.date_format`."
             ]
+        if self.timed() and (future := self.counts["future"]):
+            rule = "kept with no time" if self._misdated() else "which is most: check `interactions.time_unit`"
+            return [f"interactions: {counted(future, 'row')} dated in the future, {rule}."]
         return []
+
+    def _misdated(self) -> bool:
+        """Whether a few events lie in the future. Beside them, every other event would seem old to the model."""
+        return self.timed() and 0 < 2 * self.counts["future"] <= self.counts["usable"]
+
+
+def _seconds(moment: datetime) -> str:
+    return f"{(moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()}D"
 
 
 def _event_column(table: Table, source: Interactions) -> tuple[dict[str, str], list[Check]]:
     """SQL for the event's name as text, and the check that `events` knows every name."""
-    sql = table.column(source.event, "interactions.event")
-    if sql == NOTHING:
-        return {"event": NOTHING}, []
+    column = table.column(source.event, "interactions.event")
+    if column == NOTHING:
+        return {"event": NOTHING.sql}, []
     message = f"{source.event!r} has <values> that `interactions.events` does not name"
     remedy = "Name each there, with `{weight: 0, hides: false}` for one to ignore."
     unnamed = Check("meaning IS NULL AND NOT malformed", message, remedy, ANY, example="event")
-    return {"event": f"coalesce(trim(string({sql})), '')"}, [unnamed]
+    return {"event": f"coalesce(trim({as_text(column.sql, column.kind)}), '')"}, [unnamed]
 
 
 def _meaning(source: Interactions) -> str:
@@ -95,7 +127,9 @@ def _meaning(source: Interactions) -> str:
 
     if not source.event:
         return struct(Event())
-    cases = " ".join(f"WHEN event = {literal(name)} THEN {struct(event)}" for name, event in source.events.items())
+    cases = " ".join(
+        f"WHEN lower(event) = lower({literal(name)}) THEN {struct(event)}" for name, event in source.events.items()
+    )
     return f"CASE WHEN event IS NULL THEN {struct(Event())} {cases} END"
 
 
@@ -103,10 +137,10 @@ def read_friends(users: Ids, user: IdColumn, friend: IdColumn) -> tuple[DataFram
     """Each friendship once in each direction, and the tally of those rows."""
     table = user.table
     (user_id, user_checks), (friend_id, friend_checks) = users.read(user, "user_id"), users.read(friend, "friend_id")
-    rows = users.without_excluded(table.select(user_id | friend_id), "user_id", "friend_id")
-    rows = table.cluster.keep(rows) if table.is_text else rows
+    rows = reduce(users.without_forgotten, ["user_id", "friend_id"], table.select(user_id | friend_id))
+    rows = table.keep_if_needed(rows)
     loops = Check("user_id = friend_id", "<rows> with the same user at both ends, skipped")
-    table.audit.tally(table.key, rows, [*table.checks(), *user_checks, *friend_checks, loops])
+    table.tally(rows, [*user_checks, *friend_checks, loops])
     both = rows.where("user_id != friend_id AND NOT malformed").selectExpr(
         "stack(2, user_id, friend_id, friend_id, user_id) AS (user_id, friend_id)"
     )

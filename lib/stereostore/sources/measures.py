@@ -32,11 +32,10 @@ class Measures:
         """Read the column that the config names under the key, as a double. True if its type is a time."""
         table, section = self.table, self.table.key
         column = getattr(table.source, key)
-        sql = table.column(column, f"{section}.{key}")
+        sql, kind, _ = table.column(column, f"{section}.{key}")
         self.plain[name] = "double(null)"
-        if sql == NOTHING:
+        if sql == NOTHING.sql:
             return False
-        kind = table.type_of(sql)
         self.checks.append(Check(f"{name} IS NULL", f"{column!r} is missing in <rows>"))
         if is_time and isinstance(kind, _TIME_TYPES):
             self.plain[name] = f"double(CAST({sql} AS timestamp_ltz))"
@@ -50,7 +49,7 @@ class Measures:
             what, remedy = "numbers", f"Set `{section}.{key}` to a column of numbers."
             if is_time:
                 what, remedy = "times", f"Set `{section}.date_format`, such as '%d/%m/%Y %H:%M'."
-            self.checks += fault_checks(name, repr(column), what, section, remedy, 0.5)
+            self.checks += fault_checks(name, repr(column), what, section, remedy)
         else:
             problem = f"{section}: {column!r} holds {kind.simpleString()}. Set `{section}.{key}` to another column."
             table.audit.problems.append(problem)
@@ -63,7 +62,8 @@ class Measures:
             return f"{name} / {1 if typed else PER_SECOND.get(str(unit), 1)}D", typed
         if name in self.parsers and not date_format:
             section = self.table.key
-            either = f"Set `{section}.date_format: spreadsheet`, or `interactions.time_unit: order`."
+            either = f"Set `{section}.date_format: spreadsheet`"
+            either += ", or `interactions.time_unit: order`." if section == "interactions" else "."
             self.checks.append(day_numbers(name, repr(getattr(self.table.source, key)), either))
         scaled = (f"WHEN {name} / {k}D BETWEEN {EARLIEST} AND {LATEST} THEN {name} / {k}D" for k in PER_SECOND.values())
         return f"CASE {' '.join(scaled)} ELSE {name} END", False

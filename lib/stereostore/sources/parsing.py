@@ -19,6 +19,8 @@ from stereostore.values.fields import DECIMAL_COMMA, EITHER_MARK, UNREADABLE, Pa
 
 
 class Parser(NamedTuple):
+    """How one typed column is made."""
+
     inputs: Sequence[str]
     """SQL for the source columns."""
     parse: Callable[[list[pa.Array]], Parsed]
@@ -69,8 +71,11 @@ def _failed_text(columns: list[pa.Array], faults: np.ndarray) -> pa.Array:
     return pc.if_else(shown, text, None)
 
 
-def fault_checks(name: str, label: str, what: str, key: str, remedy: str, limit: float) -> list[Check]:
-    """The checks on a parser's column. `key` is the part of the config that holds its options."""
+def fault_checks(name: str, label: str, what: str, key: str, remedy: str, limit: float = 0.5) -> list[Check]:
+    """The checks on a parser's column. `key` is the part of the config that holds its options.
+
+    Past the share `limit` of unreadable values, the column is taken to be the wrong one.
+    """
     decimal = f"Set `{key}.decimal` to ',' if 1,250 is a little over one, or to '.' if 1.250 is."
     return [
         Check(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 
 from stereostore.config import Config
 from stereostore.sources.audit import Audit
@@ -11,7 +11,7 @@ from stereostore.sources.entities import Population
 from stereostore.sources.failures import without_spark_logs
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.inputs import Inputs
-from stereostore.sources.links import Log, read_friends
+from stereostore.sources.links import Log, Moments, read_friends
 from stereostore.sources.paths import sources
 from stereostore.sources.table import Table
 from stereostore.spark.session import Cluster
@@ -23,14 +23,31 @@ def read_inputs(
     config: Config,
     *,
     excluded: Callable[[Column], Column] | None = None,
+    without_forgotten: Callable[[DataFrame, str], DataFrame] | None = None,
     as_of: datetime | None = None,
+    until: datetime | None = None,
+    now: datetime | None = None,
     id_types: dict[str, str] | None = None,
 ) -> Inputs:
-    """Read, type and check every table, or raise one InputError that lists all the problems.
+    """Read, type and check every table.
 
-    `excluded` takes a column of user ids and is true for those to leave out. `as_of` cuts the interactions at that
-    moment. `id_types` gives the types, `bigint` or `string`, that a store already uses for `item` and `user`.
+    Args:
+        cluster: The Spark session.
+        config: Names the tables.
+        without_forgotten: Takes rows and the name of their column of user ids, and leaves out forgotten users.
+        as_of: Keep only the events that are known to have happened by then. The log must have real times.
+        until: Leave out the events that are known to have happened later.
+        now: An event dated over a day after this loses its time, and is never the newest.
+        id_types: The types, `bigint` or `string`, that a store already uses for `item` and `user`.
+
+    Returns:
+        The tables as frames, with their counts and notes.
+
+    Raises:
+        InputError: It lists the problems of all the tables.
     """
+    if excluded:
+        without_forgotten = lambda rows, name: rows.where(rows[name].isNull() | ~excluded(rows[name]))  # noqa: E731
     audit, stored = Audit(), id_types or {}
     tables = {key: Table(cluster, config, audit, key, source) for key, source in sources(config).items()}
 
@@ -42,12 +59,12 @@ def read_inputs(
     ends = id_columns("friends", "user", "friend")
     item_ids = Ids("item", item_tables + log_items, config.items.id_type, stored.get("item"))
     declared = config.users.id_type if config.users else None
-    user_ids = Ids("user", user_tables + log_users + ends, declared, stored.get("user"), excluded)
+    user_ids = Ids("user", user_tables + log_users + ends, declared, stored.get("user"), without_forgotten)
 
     log, friends = None, None
     if config.interactions:
-        log = Log(config.interactions, user_ids, log_users[0], item_ids, log_items[0], as_of)
-        events = log.events
+        log = Log(config.interactions, user_ids, log_users[0], item_ids, log_items[0], Moments(as_of, until, now))
+        events = log.rows
     else:
         measures = "rating double, weight double, time double, hides boolean, undoes boolean"
         events = cluster.spark.createDataFrame([], f"user_id {user_ids.type}, item_id {item_ids.type}, {measures}")
@@ -60,11 +77,18 @@ def read_inputs(
     users = Population(cluster, audit, user_ids, config.users, config.features["user"], user_tables, mentions)
     audit.run()
 
-    if as_of and log and not audit.problems and not log.timed() and log.read.results["rows"]:
+    if as_of and log and not audit.problems and not log.timed() and log.counts["rows"]:
         audit.problems.append(
             "interactions: a run for a past date needs real times. "
             "Set `interactions.timestamp`, and `interactions.time_unit` if it holds small numbers."
         )
+    if not audit.problems and config.interactions and not config.items.where and items.none_joins():
+        audit.problems.append(
+            f"items: no id in {config.items.id!r} is in the log's {config.interactions.item!r}. "
+            "Set `items.id` and `interactions.item` to columns that hold the same ids."
+        )
+    if not audit.problems and users.none_joins():
+        audit.notes.append("users: no id is in another table, so check `users.id`.")
     audit.raise_problems()
     item_frame, user_frame = items.frame(), users.frame()
     audit.run()
@@ -73,17 +97,17 @@ def read_inputs(
     if config.users:
         rows["users"] = users.listed()
     if log:
-        rows["interactions"] = log.read.results["usable"]
+        rows["interactions"] = log.counts["usable"]
     if config.friends:
         rows["friends"] = friendships.results["rows"] // 2
     return Inputs(
         items=item_frame,
         users=user_frame,
-        events=events,
+        events=log.events() if log else events,
         friends=friends,
         timed=bool(log and log.timed()),
         newest=log.newest() if log else None,
         rows=rows,
-        versions={key: table.version for key, table in tables.items()},
+        versions={key: table.opened.version or "unversioned" for key, table in tables.items()},
         notes=sorted(audit.notes + (log.notes() if log else []), key=lambda note: note.partition(":")[0]),
     )

@@ -1,18 +1,40 @@
 """Building SQL as text, in which users' names and values stay text."""
 
+import re
+from collections.abc import Iterable
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
+from pyspark.sql.types import DataType, FractionalType
 
 
 def quoted(name: str) -> str:
+    """An SQL name. Spark expands ${…} even here, so a name from a file goes through `literal` or `toDF`."""
     return "`" + name.replace("`", "``") + "`"
 
 
 def literal(text: str) -> str:
     """SQL for a text, whatever it holds."""
-    return f"string(X'{text.encode().hex()}')"
+    return "'" + re.sub(r"[^\w ]", lambda match: f"\\U{ord(match[0]):08x}", text) + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    """SQL for the right side of IN."""
+    return f"({', '.join(map(literal, texts))})"
+
+
+def as_text(sql: str, kind: DataType) -> str:
+    """SQL for a value as text. A whole number has no .0, which pandas gives to a column with gaps."""
+    if not isinstance(kind, FractionalType):
+        return f"string({sql})"
+    return f"coalesce(string(if({sql} = round({sql}), try_cast({sql} AS bigint), null)), string(nanvl({sql}, null)))"
 
 
 def grouped(rows: DataFrame, keys: list[str], aggregates: dict[str, str]) -> DataFrame:
     """The keys and these SQL aggregates. Spark parses text far sooner than Python builds the same columns."""
     return rows.groupBy(*keys).agg(*(sf.expr(f"{sql} AS {name}") for name, sql in aggregates.items()))
+
+
+def loose_lookup(sql: str, key: str) -> str:
+    """SQL for the value that a map has under the key, in any letter case."""
+    return f"array_max(map_values(map_filter({sql}, (key, value) -> lower(key) = lower({literal(key)}))))"

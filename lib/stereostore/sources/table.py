@@ -1,32 +1,38 @@
 """One configured source: its rows after `where`, and its columns by the names that the config gives them."""
 
 import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
-from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructType
+from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructField, StructType
 
 from stereostore.config import Config
 from stereostore.config.sources import Source
 from stereostore.errors import InputError
-from stereostore.sources.audit import ANY, NEVER, Audit, Check
-from stereostore.sources.failures import SPARK_ERRORS, cause
+from stereostore.sources.audit import ANY, NEVER, Audit, Check, Tally, counted
+from stereostore.sources.failures import SPARK_ERRORS, input_fault
+from stereostore.sources.parts import HELPERS, Opened, positional
 from stereostore.sources.paths import locate
-from stereostore.sources.readers import MALFORMED, delimiter, open_source
-from stereostore.sources.sql import literal, quoted
+from stereostore.sources.readers import open_source
+from stereostore.sources.sql import literal, literals, loose_lookup
 from stereostore.spark.session import Cluster
 from stereostore.values.fields import find
 
-NOTHING = "string(null)"
 
-_NAME = r"`[^`]+`|(?<![\w.])[^\W\d]\w*"
-_BESIDE_NUMBER = re.compile(
-    r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|"""
-    rf"(?P<left>{_NAME})(?=\s*(?:[<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*-?\.?\d)|"
-    rf"(?P<number>(?<![\w.])[\d.]+\s*[<>=!]+\s*)(?P<right>{_NAME})",
-    re.IGNORECASE,
-)
-"""A name that is compared with a number; or a literal text, which is matched only to be passed over."""
+class Field(NamedTuple):
+    """A column or a nested field of a table."""
+
+    sql: str
+    kind: DataType
+    rest: str = ""
+    """The part of the name that lies inside a dict written as text."""
+
+
+NOTHING = Field("string(null)", StringType())
+"""A column that is not configured, or whose problem has been reported."""
 
 
 class Table:
@@ -34,106 +40,174 @@ class Table:
 
     def __init__(self, cluster: Cluster, config: Config, audit: Audit, key: str, source: Source) -> None:
         self.cluster, self.audit, self.key, self.source = cluster, audit, key, source
-        self.format = self.version = ""
-        self.frame = cluster.spark.range(0).select()
-        self.used: list[str] = []
+        self.format = ""
+        self.used: list[Field] = []
         self.absent: list[str] = []
+        self.exploded: str | None = None
         try:
-            place = locate(config, key, source)
-            self.frame, self.version = open_source(cluster.spark, place, source)
-            self.format = place.format
+            self.opened = self._open(config)
         except InputError as error:
-            audit.problems += error.problems
-        except SPARK_ERRORS as error:
-            remedy = f"Check `{key}.source` and `{key}.format`."
-            if "CHARSET" in str(error):
-                remedy = f"Set `{key}.encoding` to a name that Java knows, such as windows-1252."
-            if "COLUMN_ALREADY_EXISTS" in str(error):
-                remedy = f"Two names differ only in letter case, or not at all: name the columns in `{key}.columns`."
-            audit.problems.append(f"{key}: cannot read {source.source}: {cause(error)} {remedy}")
-        self.is_text = self.format in ("csv", "json")
-        self.malformed = f"{MALFORMED} IS NOT NULL" if MALFORMED in self.frame.columns else "false"
-        self.schema = StructType([field for field in self.frame.schema if field.name != MALFORMED])
+            audit.problems += [text if text.startswith(key) else f"{key}: {text}" for text in error.problems]
+            self.opened = Opened(cluster.spark.range(0).selectExpr(*(f"'' AS {name}" for name in HELPERS)), [])
+        self.frame, self.is_text = self.opened.frame, self.format in ("csv", "json")
+        if sidecars := self.opened.sidecars:
+            audit.notes.append(f"{key}: {counted(len(sidecars), 'file')} not read, such as {Path(sidecars[0]).name}.")
         if self.format and source.where:
-            try:
-                self.frame = self._filtered(source.where)
-            except SPARK_ERRORS as error:
-                audit.problems.append(f"{key}: `{key}.where` is not valid: {cause(error)}")
+            self._filter(source.where)
 
-    def column(self, name: str | None, key: str) -> str:
-        """SQL for the column or nested field that the config names under the key."""
-        return self.field(name, key, in_text=False)[0]
+    def _open(self, config: Config) -> Opened:
+        place = locate(config, self.key, self.source)
+        try:
+            opened = open_source(self.cluster.spark, place, self.source)
+        except SPARK_ERRORS as error:
+            remedy = f"Check `{self.key}.source` and `{self.key}.format`."
+            raise InputError(f"cannot read {self.source.source}: {input_fault(error)} {remedy}") from error
+        self.format = place.format
+        return opened
 
-    def field(self, name: str | None, key: str, *, in_text: bool = True) -> tuple[str, str]:
-        """As `column`, with the part of the name that `values.fields.descend` must follow into JSON text."""
+    def _filter(self, where: str) -> None:
+        named = self.frame.toDF(*self.opened.names, *HELPERS)
+        try:
+            condition = sf.expr(where.replace("${", "$\\{"))  # or Spark would put a variable's value in its place
+            kept = named.where(condition | sf.expr("coalesce(_malformed, _swallowed) IS NOT NULL"))
+            self.frame = kept.toDF(*self.frame.columns)
+            self.frame.schema  # noqa: B018  Spark Connect analyses a plan only when it is asked for the schema
+        except SPARK_ERRORS as error:
+            self.frame = self.opened.frame
+            self.audit.problems.append(f"{self.key}: `{self.key}.where` is not valid: {input_fault(error)}")
+
+    def column(self, name: str | None, key: str, *, is_id: bool = False) -> Field:
+        """As `field`, with a field of JSON text taken out by Spark."""
+        sql, kind, rest = self.field(name, key, is_id=is_id)
+        for step in filter(None, rest.split(".")):
+            sql = loose_lookup(f"from_json({sql}, 'map<string, string>')", step)
+        return Field(sql, kind)
+
+    def field(self, name: str | None, key: str, *, is_id: bool = False) -> Field:
+        """The column or nested field that the config names under the key.
+
+        Every file must have an id's column. If an id lies in a list, the table gets a row for each element.
+        """
         if name is None or not self.format:
-            return NOTHING, ""
-        found = _resolve("", self.schema, name) if name else None
-        if found is None or (found[1] and not in_text):
+            return NOTHING
+        found = None
+        if top := find(name, self.opened.names):
+            column = positional(self.opened.names)[top[0]]
+            if fault := self.opened.conflicts.get(column) or (is_id and self.opened.gaps.get(column)):
+                self.audit.problems.append(f"{self.key}: {fault}. Mend one file, or narrow `{self.key}.source`.")
+                return NOTHING
+            found = self._nested(Field(column, self.frame.schema[column].dataType, top[1]), is_id)
+        if found is None:
             self.absent.append(f"{name!r} (`{key}`)")
-            return NOTHING, ""
-        self.used.append(found[0])
+            return NOTHING
+        self.used.append(found)
         return found
 
+    def _nested(self, start: Field, is_id: bool) -> Field | None:
+        """As much of the rest as Spark can follow."""
+        sql, kind, rest = start
+        if isinstance(kind, ArrayType) and (self.exploded == sql or (is_id and not self.exploded)):
+            self.exploded, sql, kind = sql, "element", kind.elementType
+        if not rest or kind == StringType():
+            return Field(sql, kind, rest)
+        if isinstance(kind, MapType) and kind.keyType == StringType():
+            return Field(
+                loose_lookup(sql, rest) if kind.valueType == StringType() else f"{sql}[{literal(rest)}]", kind.valueType
+            )
+        struct = kind.elementType if isinstance(kind, ArrayType) else kind
+        if not (isinstance(struct, StructType) and (found := find(rest, struct.names))):
+            return None
+        child: StructField = struct[found[0]]
+        sql, inner = f"{sql}[{literal(child.name)}]", child.dataType
+        if isinstance(kind, ArrayType):
+            sql, inner = (
+                (f"flatten(array_compact({sql}))", inner) if isinstance(inner, ArrayType) else (sql, ArrayType(inner))
+            )
+        return self._nested(Field(sql, inner, found[1]), is_id)
+
+    def unless_null(self, sql: str) -> str:
+        """SQL for a text that is null where it is blank or one of the source's `null_values`."""
+        return f"if(trim({sql}) IN {literals(['', *self.source.null_values])}, null, {sql})"
+
     def select(self, columns: dict[str, str]) -> DataFrame:
-        """These columns, and those that `checks` needs. Call it once, after every call of `column`."""
+        """These columns, and those that `tally` needs. Call it once, after every call of `column` and `field`."""
         if self.absent:
-            absent = self.absent if self.used else self.absent[:1]
-            self.audit.problems.append(f"{self.key}: there is no column {', '.join(absent)}. {self._layout()}")
-        texts = dict.fromkeys(self.used if self.format == "csv" and not self.source.encoding else ())
-        faults = {"malformed": self.malformed}
-        text_faults = {
-            "garbled": " OR ".join([*(f"contains({text}, '\\ufffd')" for text in texts), "false"]),
-            "swallowed": self._swallowed(),
-        }
+            absent = ", ".join(self.absent if self.used else self.absent[:1])
+            self.audit.problems.append(f"{self.key}: {self.source.source} has no column {absent}. {self._layout()}")
+        faults = {"malformed": "_malformed IS NOT NULL", "origin": "xxhash64(_file)" if self.opened.files[1:] else "0"}
+        if self.is_text:
+            texts = {field.sql for field in self.used} if self.format == "csv" else {"_malformed"}
+            garbled = [f"contains(make_valid_utf8({text}), '\\ufffd')" for text in texts if not self.source.encoding]
+            escaped = [f"startswith({text}, '\"') AND contains({text}, '\\\\\"')" for text in texts]
+            faults |= {
+                "garbled": " OR ".join([*sorted(garbled), "false"]),
+                "escaped": " OR ".join(
+                    [*sorted(escaped if self.source.quote and not self.source.escape else ()), "false"]
+                ),
+                "swallowed": "_swallowed IS NOT NULL",
+                "bad_row": "left(make_valid_utf8(coalesce(_malformed, _swallowed)), 60)",
+            }
         # With none of its columns found, the file's layout is wrong, and its rows would only add noise.
         frame = self.frame if self.used else self.frame.where("false")
-        return frame.selectExpr(
-            *(f"{sql} AS {name}" for name, sql in (columns | faults | (text_faults if self.is_text else {})).items())
-        )
+        if self.exploded:
+            frame = frame.selectExpr("*", f"explode_outer({self.exploded}) AS element")
+        return frame.selectExpr(*(f"{sql} AS {name}" for name, sql in (columns | faults).items()))
 
-    def checks(self) -> list[Check]:
-        """The faults of text files, in the rows from `select`."""
-        key = self.key
-        if not self.is_text:
-            return []
-        fault, remedy = "not in JSON", f"For one array over many lines, set `{key}.multiline: true`."
-        if self.format == "csv":
-            fault = f"with more or fewer than {len(self.schema)} fields"
-            remedy = (
-                f"Quote the values that hold the delimiter, or check `{key}.delimiter` and `{key}.quote`. "
-                f'A file with mixed line ends needs `{key}.line_end: "\\n"`.'
-            )
-        remedy += f" To go on without these rows, set `{key}.bad_rows: skip`."
+    def keep_if_needed(self, rows: DataFrame, parsed: bool = False) -> DataFrame:
+        """The rows, cached if they are costly to read again, or might then be others."""
+        return self.cluster.keep(rows) if parsed or self.is_text or not self.opened.version else rows
+
+    def tally(self, rows: DataFrame, checks: list[Check], **aggregates: str) -> Tally:
+        """Have the audit count these checks, and the faults of text files, in the rows from `select`."""
+        tally = self.audit.tally(self.key, rows, self._text_checks() + checks, **aggregates)
+        tally.file_of = self._file_of
+        return tally
+
+    def _file_of(self, origin: int) -> str:
+        if not self.opened.files[1:]:
+            return self.source.source
+        return unquote(self.opened.frame.where(f"xxhash64(_file) = {origin}L").select("_file").head(1)[0][0])
+
+    def _text_checks(self) -> list[Check]:
+        key, limit = self.key, ANY if self.source.bad_rows == "stop" else NEVER
+        example = "bad_row" if key.startswith("items") else None  # another table's row would show a user's id
+        skip = f"To go on without these rows, set `{key}.bad_rows: skip`."
         encoding = f"Set `{key}.encoding`: windows-1252 for most spreadsheets, or utf-8 to keep the rows as they are."
-        unclosed = f"Close the quote, or set `{key}.quote: ''`. If the values are right, set `{key}.bad_rows: skip`."
-        limit = ANY if self.source.bad_rows == "stop" else NEVER
-        return [
-            Check("malformed", f"<rows> {fault}", remedy, limit),
+        if self.format == "json":
+            remedy = f"For one array over many lines, set `{key}.multiline: true`. {skip}"
+            return [
+                Check("malformed AND NOT garbled", "<rows> not in JSON", remedy, limit, example=example),
+                Check("garbled", "<rows> not in UTF-8", f"Set `{key}.encoding`, such as windows-1252.", limit),
+            ]
+        escape = f"If a backslash escapes a quotation mark, set `{key}.escape: '\\'`"
+        fields = (
+            f"Quote the values that hold the delimiter, or check `{key}.delimiter`, `{key}.quote` and `{key}.escape`. "
+            f'A file with mixed line ends needs `{key}.line_end: "\\n"`. {skip}'
+        )
+        unclosed = f"Close the quote, or set `{key}.quote: ''`. {escape}. If all is right, set `{key}.bad_rows: skip`."
+        checks = [
+            Check(
+                "malformed", "<rows> with more or fewer fields than there are columns", fields, limit, example=example
+            ),
             Check("garbled", "<rows> not in UTF-8", encoding, ANY),
-            Check("swallowed", "<values> with what may be whole rows inside", unclosed, limit),
+            Check("escaped", '<rows> with \\" in a quoted value', f"{escape}, and otherwise to '\"'.", ANY),
+            Check("swallowed", "<values> with what may be other rows inside", unclosed, limit, example=example),
         ]
-
-    def type_of(self, sql: str) -> DataType:
-        return self.frame.selectExpr(sql).schema[0].dataType
-
-    def _swallowed(self) -> str:
-        """A quotation mark that is never closed takes the next rows into its value."""
-        if self.format != "csv" or len(self.schema) < 2:
-            return "false"
-        mark = re.escape(delimiter(self.source))
-        cell = f"(?! )[^{mark}\r\n]*"
-        row = f"[\r\n]{cell}({mark}{cell}){{{len(self.schema) - 1}}}([\r\n]|$)"
-        return f"concat_ws(' ', {', '.join(map(quoted, self.schema.names))}) RLIKE {literal(row)}"
+        return checks if self.is_text else []
 
     def _layout(self) -> str:
-        names, key = self.schema.names, self.key
+        """Advice for a column that was not found."""
+        names, key = self.opened.names, self.key
+        if not names and self.format == "json":
+            return (
+                f"Its lines are not JSON, which has double quotes and true and false. For one array over many lines, "
+                f"set `{key}.multiline: true`; for other text than UTF-8, `{key}.encoding`."
+            )
         if not names:
-            hint = f" For one array over many lines, set `{key}.multiline: true`." if self.format == "json" else ""
-            return f"No columns were found: is {self.source.source} empty?{hint}"
+            return "It is empty."
         if self.format != "csv" or self.source.columns:
             return f"It has {_listing(names)}."
-        if re.search("[\ufffd\0]", "".join(names)):
+        if re.search("\ufffd", "".join(names)):
             return f"The header is not UTF-8: set `{key}.encoding`, such as windows-1252 or utf-16."
         if len(names) == 1 and (mark := re.search(r"::|[;\t|,]", names[0])) and not names[0].startswith("sep="):
             return f"The header is one field: if {mark[0]!r} divides the fields, set `{key}.delimiter` to it."
@@ -145,35 +219,6 @@ class Table:
             f"{shown}If rows stand above the header, set `{key}.skip_rows`; if there is no header, `{key}.columns`; "
             f"for another delimiter, `{key}.delimiter`."
         )
-
-    def _filtered(self, where: str) -> DataFrame:
-        texts = {field.name.lower() for field in self.schema if field.dataType == StringType()}
-
-        def as_number(match: re.Match) -> str:
-            name = match["left"] or match["right"]
-            if not name or name.strip("`").lower() not in texts:
-                return match[0]
-            return f"{match['number'] or ''}try_cast({name} AS decimal(38, 12))"
-
-        # As text, "4.5" > 4 is an error or is false, depending on Spark's ANSI setting.
-        condition = _BESIDE_NUMBER.sub(as_number, where)
-        frame = self.frame.where(sf.expr(condition) | sf.expr(self.malformed))
-        frame.selectExpr("1").columns  # noqa: B018  Spark Connect finds a fault only when asked for a new schema
-        return frame
-
-
-def _resolve(sql: str, kind: DataType, path: str) -> tuple[str, str] | None:
-    """SQL for as much of the path as Spark can follow, and the rest, which lies in JSON text."""
-    if not path or kind == StringType():
-        return sql, path
-    if isinstance(kind, ArrayType) and isinstance(kind.elementType, StructType):
-        kind = kind.elementType
-    if isinstance(kind, StructType) and (found := find(path, kind.names)):
-        field = kind[found[0]]
-        return _resolve(f"{sql}{'.' if sql else ''}{quoted(field.name)}", field.dataType, found[1])
-    if isinstance(kind, MapType) and kind.keyType == StringType():
-        return f"{sql}.{quoted(path)}", ""
-    return None
 
 
 def _looks_like_data(name: str) -> bool:
