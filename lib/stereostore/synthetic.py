@@ -5,7 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stereostore.config.features import CategorySpec, FeatureSpec, LabelsSpec, NumberSpec
+from stereostore.data import Dataset
 from stereostore.snapshot import Snapshot
+from stereostore.stereotypes import discover
 
 THEMES = [
     ["camping", "hiking", "climbing"],
@@ -73,9 +75,15 @@ def snapshot(
 ) -> tuple[Snapshot, dict[str, FeatureSpec], dict[str, FeatureSpec]]:
     """The catalogue in memory, with the features of its items and of its users."""
     tables = catalogue(items, users, interactions, seed)
-    log = tables["interactions"].group_by(["user_id", "item_id"]).aggregate([("rating", "max"), ("timestamp", "min")])
-    log = log.rename_columns({"rating_max": "rating", "timestamp_min": "time"})
+    log = tables["interactions"].rename_columns({"timestamp": "time"})
     return Snapshot.of(tables["items"], tables["users"], log, timed=True), ITEM_FEATURES, USER_FEATURES
+
+
+def dataset(items: int = 2000, users: int = 3000, interactions: int = 20_000, seed: int = 0) -> Dataset:
+    """The catalogue as training data, encoded under a definition of its own."""
+    found, item_specs, user_specs = snapshot(items, users, interactions, seed)
+    tables = (item_specs, found.items), (user_specs, found.users)
+    return found.dataset(*(discover(specs, table).encode(table) for specs, table in tables))
 
 
 def _long_tail(random: np.random.Generator, limit: int | np.ndarray, size: int) -> np.ndarray:

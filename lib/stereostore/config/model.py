@@ -9,6 +9,7 @@ from stereostore.config.section import Section
 
 FeatureSet = Literal["both", "raw", "stereotypes"]
 SignalName = Literal[
+    "repeats",
     "covisits",
     "sequence",
     "regression",
@@ -35,7 +36,11 @@ class Model(Section):
     variety: float = Field(0, ge=0, le=1)
     """How much an item loses for resembling those above it. Each run reports the cost in NDCG."""
     new_item_max_interactions: int = Field(0, ge=0)
-    """An item is new while at most this many users have had it."""
+    """An item with no date is new while at most this many users have had it."""
+    new_item_days: float = Field(30, gt=0)
+    """An item that has a date in `items.listed_at` is new for this many days, whatever it has sold."""
+    horizon_days: float | None = Field(None, gt=0)
+    """How far ahead the lists should look. By default it is taken from the pace of the log."""
     new_item_slots: int = Field(0, ge=0)
     """The number of places, at the end of every list of recommendations, that are kept for new items."""
     warm_from: int | None = Field(None, ge=1)

@@ -1,86 +1,209 @@
-"""The night's model and lists: training on the driver, within its budget, and scoring on the cluster."""
+"""The night's model and lists. The driver holds the log as compact arrays, and shares out the heavy steps."""
 
-from math import ceil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as sf
+import numpy as np
+import pyarrow as pa
 
-from stereostore.data import Dataset
-from stereostore.pipeline import gates, memory
-from stereostore.pipeline.night import Night
-from stereostore.ranking import train
-from stereostore.spark import context, scoring
-from stereostore.spark import state as states
-from stereostore.store.bundle import Bundle
-from stereostore.store.release import LISTS
+from stereostore.config import Config
+from stereostore.config.model import Model
+from stereostore.data import MAX_FRIENDS, Dataset
+from stereostore.data.splits import DAY
+from stereostore.errors import SetupError
+from stereostore.model import TIERS, Bundle, TwoStage, batch, rows
+from stereostore.model.budget import MOST_CANDIDATES
+from stereostore.model.bundle import SHOWN_COLUMNS
+from stereostore.model.compute import Compute
+from stereostore.pipeline import gates, hindsight, list_tables
+from stereostore.pipeline.context import RunContext
+from stereostore.stereotypes.rows import flatten
+from stereostore.store.release import LISTS, Release
+from stereostore.store.store import Store
 
-TABLES = (*LISTS, "user_state", "item_context", "user_context")
-PARTITION_USERS = (1000, 500_000)
-"""The least and the most users that are worth a task."""
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+TABLES = (
+    *LISTS,
+    "similar_items",
+    "user_state",
+    *(f"{entity}_{kind}" for entity in ("item", "user") for kind in ("embeddings", "activity", "context")),
+)
+TRAINED_WITH = ("features", "without", "meta", "repeats")
+"""The keys under `model` that decide what the rankers take as input."""
+EARLIEST_TIME = 3e8
+"""In epoch seconds, 1979. Smaller times are only an order."""
+BYTES_PER_ROW = 250
+"""About what training holds on the driver for each event, user and item, when it all runs there."""
+CLUSTER_EVENTS = 5_000_000
+"""With fewer events, sending a fold's many small steps to a cluster takes longer than they do."""
+
+
+def kept_model(config: Config, store: Store) -> TwoStage:
+    """The live model, for --keep-model."""
+    live = store.live.release
+    kept = Bundle.load(store.bundle(live.bundle).local()).model if live and live.bundle else None
+    if kept is None or any(getattr(kept.settings, key) != getattr(config.model, key) for key in TRAINED_WITH):
+        raise SetupError(f"--keep-model needs a live model with the same {', '.join(TRAINED_WITH)}. Run without it.")
+    return kept
 
 
 def make(
-    night: Night,
-    friends: DataFrame | None,
+    context: RunContext,
+    friends: "DataFrame | None",
     keep_model: bool = False,
     active_days: float | None = None,
     accept: bool = False,
 ) -> None:
-    release, settings, social = night.release, night.config.model, friends is not None
-    share = memory.training_share(release.figures, night.config.memory_gb, social)
-    coordinates = night.frame("user_coordinates")
-    night.write("user_state", states.user_state(coordinates, night.inputs.interactions, friends, settings.liked_from))
-    state = night.frame("user_state")
+    """Train the model, and write its bundle and TABLES into the context's release."""
+    release, store, progress = context.release, context.store, context.progress
+    reuse = kept_model(context.config, store) if keep_model else None
+    progress("Collecting the interactions")
+    data, items, users = collect_data(context, friends)
+    user_ids, now = users["user_id"].combine_chunks(), release.date.timestamp()
+    if context.parent:
+        release.figures |= hindsight.score_last_lists(store, context.parent, data, user_ids)
+    for name, table in list_tables.data_tables(data, users, now):
+        context.write(name, table)
+    del users
 
-    night.progress("Collecting the training data")
-    shelf = states.collect_shelf(night.definition, night.frame("item_coordinates"), night.inputs.interactions)
-    users = states.collect_users(night.definition, shelf, state, share, social)
-    population = max(int(release.figures["total/user/rows"]), len(users))
-    if share < 1:
-        release.notes.append(f"Training took {len(users):,} of {population:,} users, to keep within memory_gb.")
-    last = night.parent and night.parent.bundle
-    reuse = Bundle.load(night.store.bundle(last)).model if keep_model and last else None
-    data = Dataset(shelf.items, users, night.inputs.timed, population)
-    model = train(data, settings, reuse=reuse, progress=night.progress)
-    release.validation, release.bundle = model.validation, release.release_id
-    release.notes += model.notes
-    gates.enforce(gates.on_validation(night), release, accept)
-    folder = night.store.bundle(release.bundle)
-    Bundle(release.release_id, night.definition, shelf, model).save(folder)
-    warm_from = model.warm_from if settings.hand_over_warm else None
-    del data, users, shelf, model  # the workers need the memory
+    compute, fold_compute = _computes(context, data)
+    model = TwoStage.fit(
+        data, context.config.model, reuse=reuse, compute=compute, fold_compute=fold_compute, progress=progress
+    )
+    release.validation, release.bundle = model.stages.validation, release.release_id
+    release.notes += _notes(model, data)
+    gates.enforce(gates.on_validation(context), release, accept)
+    with store.bundle(release.bundle).writing() as folder:
+        Bundle(release.release_id, context.definition, data.items, items, model).save(folder)
 
-    night.progress("Writing the lists")
-    served = state
+    progress("Making the lists")
+    active, history = np.full(len(user_ids), active_days is None), data.users.history
     if active_days is not None:
-        served = state.where(sf.array_max("times") >= release.date.timestamp() - active_days * 86_400)
-    batches = states.with_circles(served, state, social).repartition(_partitions(night, population), "user_id")
-    rows = night.cluster.keep(scoring.scored(batches, folder))
-    for table in LISTS:
-        lists = scoring.table_of(rows, table, settings.list_length)
-        night.write(table, lists.withColumn("release_id", sf.lit(release.release_id)))
-    _count_lists(night, served, warm_from)
-    if settings.meta and (items := context.of_items(Bundle.load(folder))) is not None:
-        night.write("item_context", items)
-        night.write("user_context", context.of_users(batches, folder))
+        active[history.rows[history.times >= now - active_days * DAY]] = True
+    served, audiences = batch.serve(model, data.users, active, compute)
+    figures, note = _count_lists(model, served, active, model.handed_over(data.users))
+    release.figures |= figures
+    release.notes.append(note)
+    progress("Writing the lists, similar items and embeddings")
+    for name, table in list_tables.model_tables(model, data, user_ids, served, audiences, release.release_id, compute):
+        context.write(name, table)
 
 
-def _partitions(night: Night, users: int) -> int:
-    """The fewer the tasks, the fewer the audiences that Spark must merge."""
-    setting = str(night.cluster.spark.conf.get("spark.sql.shuffle.partitions"))
-    slots = int(setting) if setting.isdigit() else 200
-    least, most = PARTITION_USERS
-    return slots * ceil(users / most / slots) if users > slots * least else max(users // least, 1)
+def collect_data(context: RunContext, friends: "DataFrame | None") -> tuple[Dataset, pa.Table, pa.Table]:
+    """The night's data, what its items are shown with, and its users' coordinates."""
+    from stereostore.spark.compute import collect
+
+    def coordinates(table: str) -> pa.Table:
+        if context.store.address.catalog:
+            return collect(context.frame(table), context.scratch / table)
+        return context.store.scan(context.release, table).to_table()
+
+    log = collect(context.inputs.events, context.scratch / "events")
+    edges = None if friends is None else collect(friends, context.scratch / "friends")
+    tables = coordinates("item_coordinates"), coordinates("user_coordinates"), log, edges
+    data, items, users = rows.dataset(context.definition, *tables, context.inputs.timed)
+    return replace(data, today=context.release.date.timestamp()), _shown(items), users
 
 
-def _count_lists(night: Night, served: DataFrame, warm_from: int | None) -> None:
-    length = night.config.model.list_length
-    warm = sf.lit(False) if warm_from is None else sf.size("items") >= warm_from
-    full = night.frame("recommendations").where(sf.col("rank") == length).agg(sf.count("*"))
-    users, handed_over, whole = served.agg(sf.count("*"), sf.count_if(warm)).crossJoin(full).collect()[0]
-    short = users - handed_over - whole
-    night.release.figures |= {"lists/full": whole, "lists/short": short, "lists/handed_over": handed_over}
-    notes = [f"{whole:,} users have a list of {length} items"]
-    notes += [f"{short:,} have a short or empty one, since too few items are eligible"] * bool(short)
-    notes += [f"{handed_over:,} are warm and handed over"] * bool(handed_over)
-    night.release.notes.append("; ".join(notes) + ".")
+def rebuild_bundle(
+    store: Store,
+    release: Release,
+    folder: Path,
+    settings: Model,
+    timed: bool | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> None:
+    """Fit the model to a release's users and coordinates as they now are, and save its bundle in an empty folder.
+
+    It keeps the release's own settings and rankers. A format-1 bundle has neither in a form that can be used, so its
+    model is trained with `settings`, on times that are real if `timed` says so, or by default if they look like it.
+    """
+    state, definition = store.scan(release, "user_state").to_table(), store.definition(release.definition_id)
+    indptr, item_ids, columns = rows.log_of(state)
+    log = pa.table({"user_id": _repeated(state["user_id"], indptr), "item_id": item_ids, **columns})
+    indptr, named = flatten(state["friends"])
+    edges = pa.table({"user_id": _repeated(state["user_id"], indptr), "friend_id": named}) if len(named) else None
+    kept = None
+    if release.bundle and release.format_version > 1:
+        kept = Bundle.load(store.bundle(release.bundle).local()).model
+        settings, timed = kept.settings, kept.horizon is not None
+    elif timed is None:
+        times = log["time"].to_numpy()
+        timed = 2 * np.count_nonzero(times > EARLIEST_TIME) > len(times)
+    data, items, _ = rows.dataset(
+        definition, store.scan(release, "item_coordinates").to_table(), state, log, edges, timed
+    )
+    data, model = replace(data, today=release.date.timestamp()), None
+    with suppress(SetupError):  # the users who are left may no longer give a signal that the kept ranker reads
+        model = kept and TwoStage.fit(data, settings, reuse=kept, progress=progress)
+    model = model or TwoStage.fit(data, settings, progress=progress)
+    Bundle(release.release_id, definition, data.items, _shown(items), model).save(folder)
+
+
+def _repeated(ids: pa.ChunkedArray, indptr: np.ndarray) -> pa.ChunkedArray:
+    return ids.take(np.repeat(np.arange(len(ids)), np.diff(indptr)))
+
+
+def _shown(items: pa.Table) -> pa.Table:
+    return items.select(["item_id", *(name for name in SHOWN_COLUMNS if name in items.column_names)])
+
+
+def _computes(context: RunContext, data: Dataset) -> tuple[Compute, Compute]:
+    """Where the served sources and the lists are computed, and where the folds are. The results are the same."""
+    from stereostore.spark.compute import SparkCompute, is_one_machine
+
+    spark, events = context.cluster.spark, len(data.events.items)
+    threads, executors = Compute(context.progress), SparkCompute(spark, context.scratch, context.progress)
+    if (events + len(data.users) + len(data.items)) * BYTES_PER_ROW > context.config.memory_gb * 2**30:
+        return executors, executors
+    if is_one_machine(spark):
+        return threads, threads
+    return executors, executors if events > CLUSTER_EVENTS else threads
+
+
+def _notes(model: TwoStage, data: Dataset) -> list[str]:
+    budget, settings, figures = model.retriever.budget, model.settings, model.stages.validation
+    fate = ", and are handed over" if settings.hand_over_warm else ""
+    notes = [f"Users are warm from {model.stages.warm_from} interactions{fate}."]
+    if model.horizon and "lift" in figures:
+        lift = f"{figures['lift']:.2f} ± {figures['lift_error']:.2f}"
+        notes.append(f"The lists look {model.horizon / DAY:.3g} days ahead, and scored {lift} times recent popularity.")
+    for title, stage in ("Recommendations", model.stages.main), ("New items", model.stages.new):
+        if len(model.retriever.pools[stage.new].order):
+            notes.append(f"{title}: " + ", ".join(map("{} by {}".format, TIERS, stage.models)) + ".")
+    if budget.binds:
+        wanted = 2 * MOST_CANDIDATES * budget.population
+        notes.append(
+            f"model.ranked_rows allows {budget.candidates} candidates a user; {wanted:,} would allow {MOST_CANDIDATES}."
+        )
+    if capped := np.count_nonzero(data.users.history.lengths > budget.history):
+        notes.append(f"The sources read the latest {budget.history} items of a user; users with more: {capped:,}.")
+    if data.users.friends and (capped := np.count_nonzero(np.diff(data.users.friends.links.indptr) == MAX_FRIENDS)):
+        notes.append(f"The sources read {MAX_FRIENDS} friends of a user; users with as many or more: {capped:,}.")
+    if "variety_ndcg_cost" in figures:
+        cost, left = figures["variety_ndcg_cost"], figures["ndcg_at_10"]
+        notes.append(f"Variety {settings.variety:g} costs {cost:.4f} of NDCG@10, leaving {left:.4f}.")
+    return notes
+
+
+def _count_lists(
+    model: TwoStage, served: list[batch.Served], active: np.ndarray, warm: np.ndarray
+) -> tuple[dict[str, float], str]:
+    length, shown = model.settings.list_length, np.zeros(len(model.content) + 1, bool)
+    for part in served:
+        shown[part.main.items] = True
+    full, handed_over = sum(int((part.main.lengths == length).sum()) for part in served), int((active & warm).sum())
+    users = int(active.sum()) - handed_over
+    figures = {"full": full, "short": users - full, "users": users, "handed_over": handed_over}
+    figures["distinct_items"] = int(shown[:-1].sum())
+    notes = [f"{full:,} users have a list of {length} items"]
+    if users > full:
+        notes.append(f"{users - full:,} have a short or empty one, since too few items are eligible")
+    if handed_over:
+        notes.append(f"{handed_over:,} are warm and handed over")
+    return {f"lists/{name}": value for name, value in figures.items()}, "; ".join(notes) + "."

@@ -1,0 +1,51 @@
+"""How much work each user gets. It is fixed at training, so that the reader does what the batch did."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stereostore.config.model import Model
+
+FEWEST_CANDIDATES, MOST_CANDIDATES = 20, 100
+"""Past the most, more candidates add under a percent of NDCG@10."""
+FEWEST_QUERIES, MOST_QUERIES = 1000, 30_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Every size is in proportion to the candidates that `ranked_rows` affords, so no count of users is a cliff."""
+
+    candidates: int
+    queries: int
+    """The most that a ranker trains on."""
+    population: int
+
+    @classmethod
+    def of(cls, users: int, settings: Model) -> Self:
+        affordable = settings.ranked_rows // (2 * max(users, 1))  # every user gets two lists
+        queries = np.clip(settings.ranked_rows // MOST_CANDIDATES, FEWEST_QUERIES, MOST_QUERIES)
+        return cls(int(np.clip(affordable, FEWEST_CANDIDATES, MOST_CANDIDATES)), int(queries), max(users, 1))
+
+    @property
+    def binds(self) -> bool:
+        return self.candidates < MOST_CANDIDATES
+
+    @property
+    def neighbours(self) -> int:
+        """The length of a row in the sources' tables."""
+        return self.candidates * 3 // 2
+
+    @property
+    def history(self) -> int:
+        """How many of a user's latest items the sources read."""
+        return self.candidates * 3
+
+    @property
+    def dimensions(self) -> int:
+        """Of an embedding, in whole groups of 16."""
+        return self.candidates // 12 * 16 + 16
+
+    @property
+    def trees(self) -> int:
+        return 20 + self.candidates // 2

@@ -1,0 +1,58 @@
+"""The candidates of a fold's questions with their answers: what the ranker learns from, and is judged on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stereostore.data import Users, draw
+from stereostore.data.metrics import gains, ideal_dcg
+from stereostore.data.splits import BANDS, Questions
+from stereostore.model.ranker import Examples
+from stereostore.model.retrieval import VOTES, Candidates, Retriever
+from stereostore.model.rules import hidden
+from stereostore.model.stage import Stage
+
+MISSES = 24
+"""About how many of a query's candidates a ranker trains on, besides the hits."""
+MOST_HITS = 8
+"""A query with more hits is thinned to about this many."""
+COPY_SEED = 7004
+
+
+def candidates_of(retriever: Retriever, stage: Stage, users: Users) -> Candidates:
+    signals = retriever.signals(users, stage.new, stage.cold)
+    return retriever.candidates(
+        signals, stage.new, retriever.width(stage.new), hidden(users.history, retriever.settings)
+    )
+
+
+def examples(shared: tuple[Retriever, Stage, Questions], rows: np.ndarray) -> Examples:
+    """Of a block of questions. One with no hit among its candidates says nothing about their order."""
+    retriever, stage, questions = shared
+    questions = questions.take(rows)
+    found = candidates_of(retriever, stage, questions.users)
+    hits = (gains(found.items, questions.truth) > 0) & found.valid
+    chance = draw((questions.users.keys[:, None] + found.items.astype(np.uint64)).ravel(), 0).reshape(hits.shape)
+    counts = hits.sum(axis=1, keepdims=True)
+    share = np.minimum(MOST_HITS / counts.clip(1), 1)
+    keep = found.valid & (counts > 0) & (chance < np.where(hits, share, MISSES / hits.shape[1]))
+    # The votes depend on the other candidates, so a ranker that read them could not score one pair alone.
+    names = found.names if stage.new else [*found.names, VOTES]
+    sizes = keep.sum(axis=1)
+    weights = 1 / ideal_dcg(questions.truth) / np.sqrt(share[:, 0])
+    return Examples(names, found.values(names)[:, keep], hits[keep], sizes[sizes > 0], weights[sizes > 0])
+
+
+def with_copies(questions: Questions, limit: int) -> list[Questions]:
+    """The questions and, while there is room, the same users with only their last few items.
+
+    A small shop has few newcomers to learn from.
+    """
+    rows = np.flatnonzero(questions.users.history.lengths > 1)
+    if len(questions) >= limit or not len(rows):
+        return [questions.sample(limit)]
+    copies = questions.take(rows).sample(limit - len(questions))
+    history = copies.users.history
+    shots = np.minimum(history.lengths, BANDS[-1]) ** draw(copies.users.keys, COPY_SEED)
+    kept = history.where(history.positions_from_end < np.repeat(shots.astype(int), history.lengths))
+    return [questions, replace(copies, users=replace(copies.users, history=kept))]

@@ -1,0 +1,69 @@
+"""Random walks from the user's items, through the users who had them, to their other items (Paudel et al. 2016)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from stereostore.arrays import compact, row_numbers, scaled, where, with_values
+from stereostore.kernels import top_k_product
+from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
+
+PRIOR_COUNT = 3.0
+"""Added to the size of a user or an item, so that one chance meeting is weak evidence."""
+FROM_ITEM, THROUGH_USER, TO_ITEM = 0.7, 0.5, 0.3
+"""The powers of the three sizes that divide a walk's weight."""
+HALF_LIFE = 1.0
+"""In horizons, of the walks over a decayed log."""
+
+
+def walks(training: Training, visits: sp.csr_array, to_item: float = TO_ITEM) -> sp.csr_array:
+    """(items, items): each item's strongest neighbours, where the second step is weighted by `visits`."""
+    sizes = training.counts + PRIOR_COUNT
+    outward = scaled(training.once(_visitors), sizes**-FROM_ITEM)
+    onward = scaled(visits, (training.history.lengths + PRIOR_COUNT) ** -THROUGH_USER, sizes**-to_item)
+    table = training.compute.top_k_product("co-visits", outward, onward, training.budget.neighbours + 1)
+    return where(table, table.indices != row_numbers(table))
+
+
+def neighbours(training: Training) -> sp.csr_array:
+    return walks(training, training.matrix)
+
+
+def _visitors(training: Training) -> sp.csr_array:
+    return compact(training.matrix.T)
+
+
+@dataclass(frozen=True)
+class CoVisits(Source):
+    LABEL = "had by the users who had the same items"
+
+    table: sp.csr_array
+    lately: sp.csr_array | None
+    """The same, with recent visits to the neighbour counting most."""
+    social: bool
+
+    @classmethod
+    def fit(cls, training: Training) -> Self | None:
+        table, lately = training.once(neighbours), None
+        if training.horizon:
+            decay = np.exp2(-(training.ages(training.history.times) / HALF_LIFE).clip(max=30))
+            lately = walks(training, with_values(training.matrix, training.matrix.data * decay), TO_ITEM / 2)
+        return cls(table, lately, training.data.users.friends is not None) if table.nnz else None
+
+    def signals(self, queries: Queries) -> dict[str, Signal]:
+        onward = queries.budget.candidates // 5
+        near = top_k_product(queries.profile, self.table, onward)
+        found: dict[str, Signal] = {"all": Product(queries.profile, self.table), "two_steps": Product(near, self.table)}
+        if self.lately is not None:
+            found["lately"] = Product(queries.profile, self.lately, 2)
+            found["lately_recent"] = Product(queries.recent, self.lately, 0)
+        if self.social:
+            found["friends"] = Product(top_k_product(queries.friends.links, _shares(queries), onward), self.table)
+        return found
+
+
+def _shares(queries: Queries) -> sp.csr_array:
+    theirs = queries.friends.items
+    return scaled(theirs, np.diff(theirs.indptr).clip(1) ** -0.5)

@@ -1,0 +1,93 @@
+"""Item embeddings whose dot products are those of long walks over the interactions and the metadata.
+
+The strongest directions of the graph are kept exactly, as in a truncated SVD, and all the others are sketched by a
+random projection, as in FastRP (Chen et al. 2019). A truncated SVD alone would have no room left for a small department
+of a large shop, whereas the sketch's error does not grow with the shop.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from stereostore.arrays import column_counts, compact, scaled, unit
+from stereostore.kernels import Quantised, dense_product
+from stereostore.model.algebra import orthonormal
+from stereostore.model.sources.base import Queries, Signal, Source, Training
+
+STEPS = {"fine": 1, "broad": 3}
+"""The round trips from item to item behind each view. A longer walk suits a shorter history."""
+EXACT_SHARE = 0.25
+SUBSPACE_STEPS = 3
+GROUP = 16
+"""The dimensions that one task works on."""
+LABEL_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    views: dict[str, Quantised]
+    """Unit vectors; zero for an item that nobody has had."""
+    exact: int
+    """How many of the first dimensions are singular vectors."""
+
+
+def embeddings(training: Training) -> Embeddings | None:
+    counts, content = training.counts, training.content.matrix
+    if not training.matrix.nnz:
+        return None
+    # Each label counts as a user. The added counts keep small islands of the graph from taking a dimension each.
+    labels = scaled(content, LABEL_WEIGHT * np.sqrt(counts + 1) * (counts > 0), (column_counts(content) + 5.0) ** -0.5)
+    users = scaled(training.matrix, (training.history.lengths + 5.0) ** -0.5)
+    graph = scaled(compact(sp.vstack([users, compact(labels.T)], format="csr")), columns=(counts + 10.0) ** -0.4)
+    graph = graph[np.diff(graph.indptr) > 1]
+    shared = graph, compact(graph.T)
+
+    def walk(vectors: np.ndarray, steps: int) -> np.ndarray:
+        parts = [slice(start, start + GROUP) for start in range(0, vectors.shape[1], GROUP)]
+        return np.hstack(training.compute.map("embeddings", _walk, (*shared, vectors, steps), parts))
+
+    size = training.budget.dimensions
+    exact, random = int(size * EXACT_SHARE) // GROUP * GROUP or GROUP, np.random.default_rng(0)
+    basis = random.standard_normal((len(counts), exact), np.float32)
+    for _ in range(SUBSPACE_STEPS):
+        basis = orthonormal(walk(basis, 1))
+    sketch = random.standard_normal((len(counts), size - exact), np.float32) / np.float32(np.sqrt(size - exact))
+    vectors, views, done = np.hstack([basis, sketch - basis @ (basis.T @ sketch)]), {}, 0
+    for name, steps in STEPS.items():
+        vectors, done = walk(vectors, steps - done), steps
+        views[name] = Quantised.of(unit(vectors))
+    return Embeddings(views, exact)
+
+
+def _walk(shared: tuple[sp.csr_array, sp.csr_array, np.ndarray, int], columns: slice) -> np.ndarray:
+    graph, back, vectors, steps = shared
+    vectors = vectors[:, columns]
+    for _ in range(steps):
+        vectors = dense_product(back, dense_product(graph, vectors))
+    return vectors
+
+
+def taste(profile: sp.csr_array, vectors: Quantised) -> Quantised:
+    return Quantised.of(unit(vectors.combine(profile)))
+
+
+@dataclass(frozen=True)
+class Factors(Source):
+    LABEL = "fits the taste of the user and their friends"
+
+    views: dict[str, Quantised]
+    social: bool
+
+    @classmethod
+    def fit(cls, training: Training) -> Self | None:
+        found = training.once(embeddings)
+        return found and cls(found.views, training.data.users.friends is not None)
+
+    def signals(self, queries: Queries) -> dict[str, Signal]:
+        def cosines(profile: str, vectors: Quantised) -> Signal:
+            return lambda items: taste(getattr(queries, profile), vectors).dots(vectors, items)
+
+        profiles = ["profile", "recent", "friends_profile"] if self.social else ["profile", "recent"]
+        return {f"{name}_{one}": cosines(one, vectors) for name, vectors in self.views.items() for one in profiles}

@@ -1,0 +1,184 @@
+"""For new items: ridge regressions from an item's metadata to those who have it, after MARec (arXiv 2404.13298).
+
+A local regression writes each new item as a weighted sum of its nearest old ones, whose users and embeddings it then
+inherits. A global one, solved by conjugate gradients, predicts its popularity and its broadest dimensions.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from stereostore.arrays import blocks, compact, from_padded, from_rows, padded, scaled, stacked, unit
+from stereostore.data import Features
+from stereostore.kernels import Quantised, dense_product, top_k, top_k_product
+from stereostore.model.algebra import conjugate_gradients
+from stereostore.model.content import Content
+from stereostore.model.sources import covisits, factors
+from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
+from stereostore.model.sources.content import POPULARITY_POWER, rare_rows
+from stereostore.model.sources.popularity import decayed_counts
+
+LOCAL_PENALTY, GLOBAL_PENALTY = 1.0, 1.5
+GRADIENT_STEPS = 12
+BLOCK_PAIRS = 2**20
+PROBED_COLUMNS = 24
+
+
+@dataclass(frozen=True)
+class NeighbourIndex:
+    """Finds the old items that are nearest to any metadata."""
+
+    content: Content
+    rarity: np.ndarray
+    postings: sp.csr_array
+    """(columns, old items)"""
+    preference: np.ndarray
+    """Among equally near items, one with more users says more."""
+    size: int
+
+    def weights(self, content: Content) -> sp.csr_array:
+        """(rows, items): the coefficients of a kernel ridge regression over each row's nearest old items."""
+        probes = top_k(content.by_rarity(self.rarity**2), PROBED_COLUMNS)
+        found = padded(top_k_product(probes, self.postings, 4 * self.size), 4 * self.size)[0]
+        nearness = content.similarity(self.content, found.clip(0)) * self.preference[found]
+        near = padded(top_k(from_padded(nearness, found, len(self.content)), self.size), self.size)[0]
+        real, near = near >= 0, near.clip(0)
+        target = content.similarity(self.content, near) * real
+        kernel = self.content.take(near.ravel()).similarity(self.content, np.repeat(near, self.size, axis=0))
+        kernel = kernel.reshape(*near.shape, self.size) * (real[:, :, None] & real[:, None])
+        weights = np.linalg.solve(kernel + np.eye(self.size, dtype=np.float32) * LOCAL_PENALTY, target[..., None])
+        return from_padded(weights[..., 0], np.where(real, near, -1), len(self.content))
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What the regressions say of some items. Each array ends in a row of zeros, which stands for all the others."""
+
+    rows: np.ndarray
+    """The row of each item that may be scored."""
+    table: sp.csr_array
+    """(old items, items that may be scored): the local regressions."""
+    views: dict[str, Quantised]
+    appeal: np.ndarray
+    """(rows, figures): estimates of popularity, and how much is known of the item."""
+
+
+@dataclass(frozen=True)
+class Ridge(Source):
+    LABEL = "its metadata predicts this user"
+    COLD = True
+
+    index: NeighbourIndex
+    coefficients: np.ndarray
+    """(columns and dimensions of the content, popularities and then broad dimensions)"""
+    centre: np.ndarray
+    popularity: np.ndarray
+    """(items, kinds of popularity), on the scale of square roots."""
+    views: dict[str, Quantised]
+    neighbours: sp.csr_array
+    launches: bool
+    """Whether it also speaks for the main lists, which only forward cuts can teach a ranker to fit new items into."""
+    predictions: Predictions | None = None
+
+    @classmethod
+    def fit(cls, training: Training) -> Self | None:
+        content, counts, embeddings = training.content, training.counts, training.once(factors.embeddings)
+        old = (counts > 0) & ~training.new
+        if not old.any() or not content.matrix.nnz or not embeddings:
+            return None
+        preference, size = ((1 + counts) ** (POPULARITY_POWER / 2) * old).astype(np.float32), training.budget.candidates
+        postings = training.postings(training.once(rare_rows), preference, 3 * size)
+        index = NeighbourIndex(content, training.rarity, postings, preference, size * 2 // 3)
+        recent = [values for name, values in training.once(decayed_counts).items() if name in ("short", "medium")]
+        popularity = np.column_stack([np.sqrt(one / max(one[old].mean(), 1e-9)) for one in [counts, *recent]])
+        popularity = popularity.astype(np.float32)
+        broad = embeddings.views["fine"].take(old).values()[:, : embeddings.exact] * popularity[old, :1]
+        coefficients, centre = _regress(content.take(old), np.hstack([popularity[old], broad]))
+        neighbours = top_k(training.once(covisits.neighbours), size // 3)
+        source = cls(index, coefficients, centre, popularity, embeddings.views, neighbours, bool(training.horizon))
+        pool = np.flatnonzero(training.new)
+        parts = list(blocks(np.full(len(pool), index.size**2), BLOCK_PAIRS))
+        weights = stacked(training.compute.map("local ridges", _weights, (index, content.take(pool)), parts))
+        return replace(source, predictions=source._predict(content.take(pool), weights, pool, len(content)))
+
+    def for_items(self, features: Features, content: Content) -> Self:
+        size = len(content)
+        return replace(self, predictions=self._predict(content, self.index.weights(content), np.arange(size), size))
+
+    def signals(self, queries: Queries) -> dict[str, Signal]:
+        if not self.predictions or not (queries.new or self.launches):
+            return {}
+        found, kinds = self.predictions, self.popularity.shape[1]
+        profile, votes = queries.profile, 1 if queries.new else 0.3
+        rare = from_rows(profile.data / (0.3 + self.popularity[profile.indices, 0]), *_cells(profile))
+        related = top_k_product(profile, self.neighbours, queries.budget.candidates // 2)
+
+        def fit(view: str, own: Quantised) -> Signal:
+            return lambda items: factors.taste(profile, own).dots(found.views[view], found.rows[items])
+
+        def figure(column: int) -> Signal:
+            return lambda items: found.appeal[found.rows[items], column]
+
+        broad = self.views["fine"]
+        signals: dict[str, Signal] = {
+            "all": Product(profile, found.table, votes),
+            "rare": Product(rare, found.table, 0),
+            "recent": Product(queries.recent, found.table, 0),
+            "related": Product(related, found.table, votes),
+            "global": lambda items: Quantised.of(unit(broad.combine(profile))[:, : len(self.centre) - kinds]).dots(
+                found.views["global"], found.rows[items]
+            ),
+        }
+        signals |= {view: fit(view, own) for view, own in self.views.items()}
+        return signals | {f"appeal_{column}": figure(column) for column in range(found.appeal.shape[1])}
+
+    def _predict(self, content: Content, weights: sp.csr_array, positions: np.ndarray, size: int) -> Predictions:
+        kinds, columns = self.popularity.shape[1], content.matrix.shape[1]
+        estimates = dense_product(content.matrix, self.coefficients[:columns]) + self.centre
+        if content.has_vectors:
+            estimates += dense_product(compact(sp.csr_array(content.vectors.values())), self.coefficients[columns:])
+        local = dense_product(weights, self.popularity) - weights.sum(axis=1)[:, None] * self.centre[:kinds]
+        flags = from_rows(np.ones(content.matrix.nnz), *_cells(content.matrix))
+        richness = np.diff(flags.indptr), scaled(flags, columns=self.index.rarity**2).sum(axis=1)
+        by_users = scaled(weights, columns=self.popularity[:, 0])
+        views = {name: unit(view.combine(by_users)) for name, view in self.views.items()}
+        views["global"] = estimates[:, kinds:]
+        rows = np.full(size, len(positions), np.int32)
+        rows[positions] = np.arange(len(positions))
+        table = compact(weights.T)
+        return Predictions(
+            rows,
+            from_rows(table.data, positions[table.indices], table.indptr, size),
+            {name: Quantised.of(_with_zeros(values)) for name, values in views.items()},
+            _with_zeros(np.column_stack([estimates[:, :kinds], local, *richness])),
+        )
+
+
+def _weights(shared: tuple[NeighbourIndex, Content], rows: slice) -> sp.csr_array:
+    return shared[0].weights(shared[1].take(rows))
+
+
+def _regress(content: Content, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and the intercepts."""
+    matrix, back, vectors = content.matrix, compact(content.matrix.T), content.vectors.values()
+    columns, centre = matrix.shape[1], targets.mean(axis=0)
+
+    def transposed(values: np.ndarray) -> np.ndarray:
+        return np.vstack([dense_product(back, values), vectors.T @ values])
+
+    def normal(weights: np.ndarray) -> np.ndarray:
+        fitted = dense_product(matrix, weights[:columns]) + vectors @ weights[columns:]
+        return transposed(fitted) + np.float32(GLOBAL_PENALTY) * weights
+
+    diagonal = np.append(back.power(2).sum(axis=1), np.square(vectors).sum(axis=0)) + GLOBAL_PENALTY
+    return conjugate_gradients(normal, transposed(targets - centre), diagonal, GRADIENT_STEPS), centre
+
+
+def _cells(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray, int]:
+    return matrix.indices, matrix.indptr, matrix.shape[1]
+
+
+def _with_zeros(values: np.ndarray) -> np.ndarray:
+    return np.pad(values.astype(np.float32), [(0, 1), (0, 0)])

@@ -1,0 +1,162 @@
+"""Trains and validates the rankers on folds, in each of which the sources are fitted without the answers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from stereostore.config.model import Model
+from stereostore.data import Dataset, draw
+from stereostore.data.splits import BANDS, Fold, Questions, forward, held_out
+from stereostore.model.budget import Budget
+from stereostore.model.compute import Compute, in_threads
+from stereostore.model.content import Content
+from stereostore.model.examples import examples, with_copies
+from stereostore.model.ranker import Examples, Ranker
+from stereostore.model.retrieval import Retriever
+from stereostore.model.sources import Source
+from stereostore.model.sources.base import Training
+from stereostore.model.stage import RANKER, TIERS, Stage
+from stereostore.model.validation import Validation
+
+MIN_USERS, MIN_HITS = 100, 200
+"""With fewer users who have interactions, or fewer hits among their candidates, the votes serve and no ranker."""
+HELD_OUT_FOLDS = 5
+FOLD_SEED, VALIDATION_SEED = 7001, 7005
+VALIDATION_SHARE = 0.2
+VALIDATION_PART = 5
+"""Validation asks one question for every so many that training may."""
+MOST_CUTS, CUT_STEP = 10, 0.5
+"""Forward cuts lie this many horizons apart."""
+CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 2_400_000, 300_000
+"""The sources are fitted for as many folds as add up to about this many interactions, and for at least one."""
+
+
+class Learned(NamedTuple):
+    stage: Stage
+    validation: Validation | None
+
+
+@dataclass(frozen=True)
+class Stages:
+    """All that training learns beside the sources' tables, and so all that `--keep-model` keeps."""
+
+    main: Stage
+    new: Stage
+    warm_from: int
+    validation: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    data: Dataset
+    content: Content
+    horizon: float | None
+    settings: Model
+    budget: Budget
+    kinds: Mapping[str, type[Source]]
+    compute: Compute
+    progress: Callable[[str], None]
+
+    def retriever(self, data: Dataset, eligible: np.ndarray, new: np.ndarray) -> Retriever:
+        context = self.content, eligible, new, self.horizon, self.settings, self.budget, self.compute
+        return Retriever.fit(Training(data, *context), self.kinds)
+
+    def stages(self, new: np.ndarray, offered: list[set[str]]) -> Stages:
+        """Forward cuts teach a ranker where they hold enough hits, and held-out users and items where they do not.
+
+        `new` marks tonight's new items, and `offered` has the signals that tonight's sources give for each stage.
+        """
+        stages = [
+            Stage(new=False, cold=False),
+            Stage(new=True, cold=not (self.horizon and self.data.counts[new].any())),
+        ]
+        wanted = stages if new.any() and not self.content.is_empty else stages[:1]
+        learned: dict[bool, Learned] = {}
+        if self.horizon:
+            learned = self._learn(wanted, self._forward_folds(), offered, forward=True)
+        if untaught := [one for one in wanted if one.new not in learned or not learned[one.new].stage.ranker]:
+            folds = self._held_out_folds(hide_items=untaught[-1].new)
+            fallback = self._learn([replace(one, cold=one.new) for one in untaught], folds, offered, forward=False)
+            for kind, found in fallback.items():
+                if found.stage.ranker or kind not in learned or not learned[kind].validation:
+                    learned[kind] = found
+        checked, figures = learned[False].validation, {}
+        warm_from = self.settings.warm_from or (checked.warm_from() if checked else int(BANDS[-1]))
+        for kind, (stage, validation) in learned.items():
+            stages[kind], measured = validation.with_models(stage, warm_from) if validation else (stage, {})
+            figures |= measured
+        return Stages(stages[0], stages[1], warm_from, figures)
+
+    def _fold_count(self, interactions: int, most: int) -> int:
+        return int(np.clip(interactions // max(len(self.data.users.history.items), 1), 1, most))
+
+    def _forward_folds(self) -> list[Callable[[], Fold]]:
+        """The last ends with the log and validates. The answers of all the others come before its cut."""
+        assert self.data.now is not None
+        assert self.horizon
+        now, horizon = np.nextafter(self.data.now, np.inf), self.horizon
+        earlier = now - horizon * (1 + CUT_STEP * np.arange(self._fold_count(CUT_INTERACTIONS, MOST_CUTS)))
+        return [partial(forward, self.data, end - horizon, end, self.settings) for end in [*earlier[::-1], now]]
+
+    def _held_out_folds(self, hide_items: bool) -> list[Callable[[], Fold]]:
+        data, count = self.data, self._fold_count(HELD_OUT_INTERACTIONS, HELD_OUT_FOLDS)
+        users, items = ((draw(one.keys, FOLD_SEED) * HELD_OUT_FOLDS).astype(int) for one in (data.users, data.items))
+        items = np.where(hide_items & (data.counts > 0), items, -1)
+        return [partial(held_out, data, users == fold, items == fold, self.settings) for fold in range(count)]
+
+    def _learn(
+        self, stages: list[Stage], folds: list[Callable[[], Fold]], offered: list[set[str]], forward: bool
+    ) -> dict[bool, Learned]:
+        """The last fold validates: all of it if it is a forward cut, and otherwise users that no fold trains on."""
+        trains = np.count_nonzero(self.data.users.history.lengths) >= MIN_USERS
+        folds = folds if trains else folds[-1:]
+        found: dict[bool, list[list[Examples]]] = {stage.new: [] for stage in stages}
+        checks: dict[bool, Questions] = {}
+        for number, make in enumerate(folds, 1):
+            self.progress(f"Fitting the sources without the answers, {number} of {len(folds)}")
+            fold = make()
+            retriever = self.retriever(fold.past, fold.eligible, fold.new)
+            for stage in stages:
+                questions, limit = (
+                    fold.new_questions if stage.new else fold.questions,
+                    self.budget.queries // len(folds),
+                )
+                if forward:
+                    checks[stage.new], asked = questions, with_copies(questions, limit // (1 + stage.new))
+                else:
+                    aside = draw(questions.users.keys, VALIDATION_SEED) < VALIDATION_SHARE
+                    checks[stage.new] = questions.take(np.flatnonzero(aside))
+                    asked = [questions.take(np.flatnonzero(~aside)).sample(limit // (1 + stage.new))]
+                found[stage.new].append(self._examples(retriever, stage, asked if trains else []))
+
+        def trained(stage: Stage, count: int) -> Stage:
+            parts = [part for fold in found[stage.new][:count] for part in fold if part.labels.any()]
+            if sum(part.labels.sum() for part in parts) < MIN_HITS:
+                return stage
+            ranker = Ranker.fit(Examples.joined(parts, offered[stage.new]), self.budget.trees, comparable=stage.new)
+            return replace(stage, ranker=ranker, models=(RANKER,) * len(TIERS))
+
+        self.progress("Training the rankers")
+        judged = in_threads(lambda stage: trained(stage, len(folds) - forward), stages)
+        # The latest period is the most like the next, so the ranker that serves learns from it too.
+        served = in_threads(lambda one: trained(one, len(folds)) if one.ranker and forward else one, judged)
+        learned = {}
+        for before, after in zip(judged, served, strict=True):
+            questions = checks[after.new].sample(self.budget.queries // VALIDATION_PART)
+            context = self.content, offered[after.new], self.compute
+            learned[after.new] = Learned(
+                after, Validation.of(retriever, before, questions, *context) if len(questions) else None
+            )
+        return learned
+
+    def _examples(self, retriever: Retriever, stage: Stage, asked: list[Questions]) -> list[Examples]:
+        return [
+            part
+            for one in asked
+            for part in self.compute.map(
+                "examples", examples, (retriever, stage, one), list(retriever.blocks(one.users))
+            )
+        ]

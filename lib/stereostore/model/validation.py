@@ -1,0 +1,106 @@
+"""Measures the ranker and the simple models on a fold that neither has seen, and picks one for each tier."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stereostore.data.metrics import CUTOFF, ndcg, standard_error
+from stereostore.data.splits import BANDS, Questions
+from stereostore.model.base import Lists
+from stereostore.model.compute import Compute
+from stereostore.model.content import Content
+from stereostore.model.examples import candidates_of
+from stereostore.model.retrieval import VOTES, Retriever
+from stereostore.model.rules import hidden, varied
+from stereostore.model.stage import RANKER, TIERS, Stage
+
+POPULARITY, VARIED, NEIGHBOURS = "popularity", "varied", "covisits.all"
+SIMPLE = (VOTES, NEIGHBOURS, "popularity.users", "popularity.medium", "popularity.moment")
+"""The signals that may order a tier's candidates alone."""
+MIN_QUESTIONS = 30
+SURE = 2
+"""The standard errors by which a simple model must beat the ranker, since the best of several is often just lucky."""
+CAUGHT_UP = 0.95
+"""A user is warm once plain item neighbours reach this share of the best model's NDCG."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    ndcg: dict[str, np.ndarray]
+    """NDCG@10 of each question under each model, under POPULARITY, and under the first model with variety."""
+    lengths: np.ndarray
+    keys: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        retriever: Retriever,
+        stage: Stage,
+        questions: Questions,
+        content: Content,
+        offered: set[str],
+        compute: Compute,
+    ) -> Self:
+        parts = list(retriever.blocks(questions.users))
+        found = compute.map("validation", _scored, (retriever, stage, questions, content), parts)
+        values = {
+            name: np.concatenate([part[name] for part in found])
+            for name in found[0]
+            if name in offered or name not in SIMPLE
+        }
+        return cls(values, questions.users.history.lengths, questions.users.keys)
+
+    def choose(self, among: np.ndarray) -> str:
+        default, *others = (name for name in self.ndcg if name not in (POPULARITY, VARIED))
+        if among.sum() < MIN_QUESTIONS:
+            return default
+        gains = {name: (self.ndcg[name] - self.ndcg[default])[among] for name in [default, *others]}
+        return max(gains, key=lambda name: gains[name].mean() - SURE * standard_error(gains[name]))
+
+    def warm_from(self) -> int:
+        """The start of the band from which on plain collaborative filtering does as well as anything."""
+        start, bands = int(BANDS[-1]), np.digitize(self.lengths, BANDS) - 1
+        for band in range(len(BANDS) - 1, 1, -1):
+            among = bands == band
+            if among.sum() >= MIN_QUESTIONS and NEIGHBOURS in self.ndcg:
+                if self.ndcg[NEIGHBOURS][among].mean() <= CAUGHT_UP * self.ndcg[self.choose(among)][among].mean():
+                    break
+                start = int(BANDS[band])
+        return start
+
+    def with_models(self, stage: Stage, warm_from: int) -> tuple[Stage, dict[str, float]]:
+        """The stage with the best model for each tier, and the figures of what it serves."""
+        tiers = np.digitize(self.lengths, [1, warm_from])
+        models = tuple(self.choose(tiers == tier) for tier in range(len(TIERS)))
+        served, baseline = np.choose(tiers, [self.ndcg[name] for name in models]), self.ndcg[POPULARITY]
+        found = {"validation_users": float(len(np.unique(self.keys))), "ndcg_at_10_error": standard_error(served)}
+        if VARIED in self.ndcg:
+            cost = next(iter(self.ndcg.values())) - self.ndcg[VARIED]
+            served, found["variety_ndcg_cost"] = served - cost, float(cost.mean())
+        if baseline.any():
+            lift = served.mean() / baseline.mean()
+            found |= {"lift": lift, "lift_error": standard_error(served - lift * baseline) / baseline.mean()}
+        groups = {"": tiers >= 0} | {f"{name}_": tiers == tier for tier, name in enumerate(TIERS) if not stage.new}
+        for group, among in groups.items():
+            if among.any():
+                found[f"{group}ndcg_at_10"] = served[among].mean()
+                found[f"{group}popularity_ndcg_at_10"] = baseline[among].mean()
+        prefix = "new_item_" if stage.new else ""
+        return replace(stage, models=models), {prefix + name: float(value) for name, value in found.items()}
+
+
+def _scored(shared: tuple[Retriever, Stage, Questions, Content], rows: np.ndarray) -> dict[str, np.ndarray]:
+    retriever, stage, questions, content = shared
+    questions = questions.take(rows)
+    candidates = candidates_of(retriever, stage, questions.users)
+    simple = [name for name in SIMPLE if name == VOTES or name in candidates.signals]
+    lists = {
+        model: Lists.ranked(candidates.items, candidates.valid, stage.scores(model, candidates))
+        for model in ([RANKER] if stage.ranker else []) + simple
+    }
+    if variety := retriever.settings.variety:
+        lists[VARIED] = varied(next(iter(lists.values())), content, variety, CUTOFF)
+    found = {model: ndcg(one.items, questions.truth) for model, one in lists.items()}
+    popular = retriever.candidates({}, stage.new, CUTOFF, hidden(questions.users.history, retriever.settings))
+    return found | {POPULARITY: ndcg(np.where(popular.valid, popular.items, -1), questions.truth)}
