@@ -10,9 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-from stereostore.config.model import Model
-from stereostore.data import Dataset, History, Users, draw, hash_ids
 from stereostore.ranking.budget import Budget
 from stereostore.ranking.episodes import Episodes, Stager, unit_content
 from stereostore.ranking.ranker import Examples, Ranker
@@ -20,6 +17,9 @@ from stereostore.ranking.retrieval import BLEND, Candidates
 from stereostore.ranking.rules import ranked, varied
 from stereostore.ranking.training import examples
 from stereostore.ranking.validation import CUTOFF, ndcg
+
+from stereostore.config.model import Model
+from stereostore.data import Dataset, History, Users, draw, hash_ids
 from stereostore.stereotypes import discover
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

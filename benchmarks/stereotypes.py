@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from stereostore.ranking import train
 
 import public
 from stereostore.config.model import Model
@@ -17,7 +18,6 @@ from stereostore.evaluation import metrics, splits
 from stereostore.evaluation.contenders import CONTENDERS
 from stereostore.evaluation.trials import Trial
 from stereostore.evaluation.views import Specs, views
-from stereostore.ranking import train
 from stereostore.snapshot import Snapshot
 
 

@@ -7,12 +7,12 @@ import scipy.sparse as sp
 from lightfm import LightFM
 from race import Race, timed
 from sklearn.preprocessing import normalize
+from stereostore.ranking import train
 
 from stereostore import synthetic
 from stereostore.config.model import Model
 from stereostore.data import draw, hash_ids
 from stereostore.evaluation.metrics import list_metrics, top_lists
-from stereostore.ranking import train
 from stereostore.stereotypes import discover
 
 EPOCHS = (2, 3, 5, 10, 10)

@@ -5,10 +5,10 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-
-from stereostore.arrays import MAX_ROWS, WIDE, best, best_of_product, compact, lookup, pair_dots, product, unit, whole
 from stereostore.ranking.algebra import inverse
 from stereostore.ranking.rules import ranked
+
+from stereostore.arrays import MAX_ROWS, WIDE, best, best_of_product, compact, lookup, pair_dots, product, unit, whole
 
 MATRICES = arrays(np.float32, st.tuples(st.integers(1, 6), st.integers(1, 30)), elements=st.integers(-2, 6))
 

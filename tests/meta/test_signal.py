@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
-from stereostore.config.model import Model
 from stereostore.ranking import Recommender, train
 from stereostore.ranking.signals import meta
+
+from stereostore.config.model import Model
 
 pytest.importorskip("torch")
 

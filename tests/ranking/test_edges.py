@@ -7,10 +7,10 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from stereostore.ranking import train
 
 from ranking.shops import bare, by_user, shop, with_items
 from stereostore.config.model import Model
-from stereostore.ranking import train
 
 PATHS = st.sampled_from([1, 10**9])
 

@@ -6,15 +6,15 @@ from dataclasses import astuple, replace
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from stereostore.ranking import Recommender, lists, train
+from stereostore.ranking.budget import Budget
+from stereostore.ranking.episodes import Stager, unit_content
+from stereostore.ranking.validation import Trial
 
 from ranking.shops import by_user, shop, travellers
 from stereostore.config.model import Model
 from stereostore.data import Circle, Features
 from stereostore.errors import InputError
-from stereostore.ranking import Recommender, lists, train
-from stereostore.ranking.budget import Budget
-from stereostore.ranking.episodes import Stager, unit_content
-from stereostore.ranking.validation import Trial
 
 EXACT, LARGE = Model(), Model(ranked_rows=1)
 

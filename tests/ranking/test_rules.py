@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from stereostore.ranking import train
+from stereostore.store.rows import Shelf
 
 from ranking.shops import bare, by_user, encoded, with_items
 from stereostore import Reader, synthetic
 from stereostore.config.model import Model
 from stereostore.data import hash_ids
-from stereostore.ranking import train
 from stereostore.stereotypes import Definition, discover
 from stereostore.store.bundle import Bundle
-from stereostore.store.rows import Shelf
 
 SNAPSHOT, ITEM_SPECS, USER_SPECS = synthetic.snapshot(300, 500, 4000)
 
