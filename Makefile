@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SERVERS := $(HOME)/.cache/stereostore/servers
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install demo test test-slow lint bench lock
+.PHONY: install demo test test-slow servers lint bench lock
 
 install: .venv/all
 
@@ -15,6 +16,12 @@ test: .venv/all
 test-slow: .venv/all
 	$(BIN)/pytest -q -m slow --durations=10
 
+# For the slow tests: an S3 server and Valkey from conda-forge, and the jars with which Spark reads S3.
+servers: .venv/all
+	test -x $(SERVERS)/bin/weed -a -x $(SERVERS)/bin/valkey-server || \
+		micromamba create --quiet --yes --prefix $(SERVERS) --channel conda-forge seaweedfs=4.18 valkey-server=9.1
+	$(BIN)/python -c 'from stereostore.spark import local; local.jars(local.S3, "spark.driver.extraClassPath")'
+
 lint: .venv/all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,7 +33,7 @@ bench: .venv/all
 	$(BIN)/python benchmarks/stages.py
 
 lock: .venv/base
-	$(PIP) uv
+	$(PIP) --constraint requirements.lock uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock
 

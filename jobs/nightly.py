@@ -5,4 +5,5 @@ import sys
 from stereostore.cli import main
 
 if __name__ == "__main__":
-    main(["run", *sys.argv[1:]])
+    sys.argv.insert(1, "run")
+    main()

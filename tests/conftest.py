@@ -4,16 +4,21 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+pytest_plugins = ["servers"]
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def spark(request, tmp_path_factory):
+    from stereostore.spark import local
     from stereostore.spark.session import session
 
-    return session({"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse"))})
+    options = {"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse"))}
+    if any("s3_spark" in test.fixturenames for test in request.session.items):
+        options["spark.driver.extraClassPath"] = os.pathsep.join(map(str, local.jar_paths(local.S3)))
+    return session(options)
 
 
 @pytest.fixture(scope="session")
