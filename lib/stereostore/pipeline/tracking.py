@@ -1,147 +1,245 @@
-"""MLflow: a run for every night, a registered model for every bundle, and an alias that follows `live`."""
+"""MLflow: a run for every night, a registered model for every bundle, and an alias that follows `live`.
+
+The store is the truth, and MLflow is brought up to it. So what an outage, a kill or a move to another server left out
+is logged by the next command that changes the store.
+"""
 
 import hashlib
 import logging
-import os
 import re
-import shutil
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stereostore.config import Config
-from stereostore.errors import StereostoreError
-from stereostore.pipeline.night import Night
-from stereostore.stereotypes import pictures
+from stereostore.errors import SetupError
+from stereostore.pipeline import registry, tracking_database
+from stereostore.pipeline.tracker import Tracker, TrackingError, all_pages, or_none, trackers
+from stereostore.store.release import Release
 from stereostore.store.store import Store
 
-ALIAS = "live"
-SERVING = ("deltalake", "mlflow", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml", "scipy", "threadpoolctl")
+if TYPE_CHECKING:
+    from stereostore.pipeline.context import RunContext
+
+SUMMARY, DEFINITION, PICTURES = "summary.txt", "definition.json", "pictures"
+MAX_NAME_LENGTH = 250
+"""MLflow's limit on a metric's name."""
+CHECK_TIMEOUT_SECONDS = 10
+
+logger = logging.getLogger(__name__)
 
 
-class Tracker:
-    """The MLflow of a store: the configured one, the one in use, Databricks', or the store's own SQLite file."""
-
-    def __init__(self, config: Config, store: Store) -> None:
-        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-        import mlflow
-
-        self.mlflow, settings, address = mlflow, config.tracking, store.address
-        databricks = "DATABRICKS_RUNTIME_VERSION" in os.environ
-        self.own = not (settings.uri or databricks or mlflow.is_tracking_uri_set() or mlflow.active_run())
-        self.uri = f"sqlite:///{store.files / 'mlflow.db'}" if self.own else settings.uri
-        if self.uri and (relative := re.fullmatch("sqlite:///([^/].*)", self.uri)):
-            self.uri = f"sqlite:///{config.resolve(relative[1])}"
-        self.registry = "databricks-uc" if address.unity and not settings.uri else None
-        self.artifacts = store.files / "mlartifacts"
-        # On a shared server, two stores must not move each other's alias.
-        name = "stereostore" + f"-{hashlib.sha256(address.tables.encode()).hexdigest()[:8]}" * (not self.own)
-        self.experiment = settings.experiment or ("/Shared/" * databricks + name)
-        self.model = settings.model or (f"{address.tables}.recommender" if address.unity else name)
-
-    @contextmanager
-    def client(self) -> Iterator[Any]:
-        """MLflow's settings belong to the process, so they are put back afterwards."""
-        mlflow, logger = self.mlflow, logging.getLogger("mlflow")
-        before, level = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None, logger.level
-        logger.setLevel(logging.ERROR)
+def check(config: Config, store: Store) -> None:
+    """Raise within seconds if MLflow would not take tonight's run. A store that does not exist yet is not created."""
+    for tracker in trackers(config, store)[:1]:
         try:
-            if self.uri:
-                mlflow.set_tracking_uri(self.uri)
-            with warnings.catch_warnings(action="ignore"):
-                yield mlflow.MlflowClient(registry_uri=self.registry)
-        except mlflow.MlflowException as error:
-            raise StereostoreError(f"MLflow failed: {error.message}") from error
-        finally:
-            logger.setLevel(level)
-            if self.uri:
-                mlflow.set_tracking_uri(before)
-
-    @contextmanager
-    def run(self, name: str) -> Iterator[tuple[Any, str]]:
-        """A client, and the id of a new active run."""
-        self.artifacts.parent.mkdir(parents=True, exist_ok=True)
-        with self.client() as client:
-            found = client.get_experiment_by_name(self.experiment)
-            beside = self.artifacts.as_uri() if (self.uri or "").startswith("sqlite:") else None
-            experiment = found.experiment_id if found else client.create_experiment(self.experiment, beside)
-            nested = bool(self.mlflow.active_run())
-            with self.mlflow.start_run(experiment_id=experiment, run_name=name, nested=nested) as active:
-                yield client, active.info.run_id
+            with tracker.guarded():
+                if tracker.own and tracker.database and not tracking_database.is_complete(tracker.database):
+                    tracking_database.empty_database()  # it is kept for later, and now the JVM is starting anyway
+                    return
+            with tracker.connected(MLFLOW_HTTP_REQUEST_TIMEOUT=str(CHECK_TIMEOUT_SECONDS)) as client:
+                tracker.experiment_id()
+                or_none(client.get_registered_model, tracker.model)
+        except TrackingError as error:
+            raise TrackingError(f"{error}\nNothing was changed. Mend MLflow or `tracking`, and run again.") from error
 
 
-def legal(name: str) -> str:
-    """As the name of a metric or a file."""
-    return re.sub(r"[^\w/-]|(?<=/)/|/$", "_", name)[:200]
+def log(context: "RunContext") -> None:
+    """Log tonight's run, and its model if it has a new one. If MLflow fails, the night goes on with a note."""
+    release, found = context.release, trackers(context.config, context.store)
+    if not found:
+        release.notes.append("Nothing was logged to MLflow: a store on an object store needs `tracking.uri` for that.")
+        return
+    published = release.outcome == "published"
+    new_definition = not context.parent or context.parent.definition_id != release.definition_id
+    new_bundle = release.bundle not in (None, context.parent and context.parent.bundle)
+    try:
+        with found[0].connected():
+            definition = context.definition.json if published or new_definition else None
+            _log_run(found[0], release, definition, with_model=published and new_bundle)
+    except TrackingError as error:
+        logger.warning("%s", error)
+        release.notes.append("MLflow failed while this run was logged. The next run logs the model if it is missing.")
 
 
-def log(night: Night) -> None:
-    config, release, tracker = night.config, night.release, Tracker(night.config, night.store)
-    mlflow = tracker.mlflow
-    with tracker.run(release.release_id) as (client, run_id):
-        release.mlflow["run_id"] = run_id
-        facts = release.model_dump(mode="json", include={"release_id", "parent_id", "definition_id", "date"})
-        settings = {f"model.{name}": value for name, value in config.model}
-        versions = {f"version.{table}": found for table, found in release.versions.items()}
-        mlflow.log_params(facts | settings | versions | {"memory_gb": config.memory_gb})
-        mlflow.set_tag("outcome", release.outcome)
-        mlflow.log_metrics({legal(name): value for name, value in (release.figures | release.validation).items()})
-        mlflow.log_text(str(release), "summary.txt")
-        if not night.parent or night.parent.definition_id != release.definition_id or release.outcome == "published":
-            mlflow.log_text(night.definition.json, "definition.json")
-        for entity, encoder in night.definition.encoders.items():
-            for name, figure in pictures.figures(encoder):
-                mlflow.log_figure(figure, f"pictures/{legal(f'{entity}-{name}').replace('/', '_')}.png")
-        if release.outcome == "published" and release.bundle == release.release_id:
-            logged = _log_model(mlflow, night)
-            if _absent(client, tracker):
-                client.create_registered_model(tracker.model)
-            made = client.create_model_version(tracker.model, logged.model_uri, run_id, model_id=logged.model_id)
-            release.mlflow |= {"model": tracker.model, "version": str(made.version), "model_id": logged.model_id}
+def log_report(
+    config: Config,
+    store: Store,
+    name: str,
+    params: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    files: Iterable[Path],
+) -> None:
+    """Log a run that is no release, such as a backtest. If MLflow fails, this warns: the files are on disk already.
+
+    Args:
+        config: Says which MLflow.
+        store: The store whose experiment takes the run.
+        name: The run's name.
+        params: The command's options.
+        metrics: Values by name. Any text is a name.
+        files: They become the run's artifacts.
+    """
+    for tracker in trackers(config, store)[:1]:
+        try:
+            with tracker.connected() as client, tracker.run(name) as run_id:
+                _log_values(params, metrics)
+                for file in files:
+                    client.log_artifact(run_id, str(file))
+        except TrackingError as error:
+            logger.warning("The report was written, but not logged. %s", error)
 
 
 def follow(config: Config, store: Store) -> None:
-    """Point the alias at the live release's model. The store's own MLflow keeps only the retained releases' models."""
-    live, tracker = store.release.mlflow, Tracker(config, store)
-    if "version" not in live or (tracker.own and not (store.files / "mlflow.db").exists()):
-        return
-    try:
-        with tracker.client() as client:
-            client.set_registered_model_alias(live["model"], ALIAS, live["version"])
-            if tracker.own:
-                held = {release.mlflow.get("version") for release in store.retained()}
-                for old in client.search_model_versions(f"name = '{live['model']}'"):
-                    if str(old.version) not in held:
-                        shutil.rmtree(tracker.artifacts / "models" / old.source.rpartition("/")[2], ignore_errors=True)
-                        client.delete_model_version(old.name, old.version)
-    except StereostoreError as error:
-        raise StereostoreError(
-            f"Release {store.release.release_id} is live, but the model's alias has not followed. "
-            f"The next run moves it. {error}"
-        ) from error
+    """Point the alias at the live release's model, which is logged first if need be. If MLflow fails, this warns.
+
+    The store's own MLflow keeps only the retained releases' models.
+    """
+    live = store.release
+    for tracker in trackers(config, store):
+        try:
+            with tracker.connected():
+                versions = registry.versions(tracker, tracker.model)
+                version = next((version for bundle, version in versions if bundle == live.bundle), None)
+                number = version.version if version else live.bundle and _log_again(tracker, live)["version"]
+                registry.set_alias(tracker, number)
+                if tracker.own:
+                    _delete_expired(tracker)
+        except TrackingError as error:
+            text = "Release %s is live, but the model's alias may not have followed. The next run moves it. %s"
+            logger.warning(text, live.release_id, error)
 
 
-def _absent(client: Any, tracker: Tracker) -> bool:
-    try:
-        client.get_registered_model(tracker.model)
-    except tracker.mlflow.MlflowException:
-        return True
-    return False
+def forget(config: Config, store: Store) -> None:
+    """Make MLflow hold only what the store now holds, after users were taken out of its bundles and definitions.
+
+    Each kept release's model is logged anew, and all other models of this store are deleted with their files. Every
+    run's summary and definition are written again, and its pictures go. Running it twice is harmless.
+    """
+    for tracker in trackers(config, store):
+        try:
+            with tracker.connected():
+                _replace_models_and_files(tracker)
+        except TrackingError as error:
+            raise TrackingError(f"{error}\nMLflow may still hold traces of these users. Run `forget` again.") from error
 
 
-def _log_model(mlflow: Any, night: Night) -> Any:
-    import xgboost
+def metric_name(name: str) -> str:
+    """The name itself if MLflow takes it. Any other gets a digest, so that two names never become one.
 
-    from stereostore.pipeline import served_model
+    >>> metric_name("drift/item/list price"), metric_name("drift/item/price ($)")
+    ('drift/item/list price', 'drift/item/price____-99c55168')
+    """
+    # MLflow reads a name as a path, and refuses parts that a file system would change.
+    if len(name) <= MAX_NAME_LENGTH and all(re.fullmatch(r"[\w-]([\w. -]*[\w-])?", part) for part in name.split("/")):
+        return name
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    readable = re.sub(r"[^\w/-]|(?<=/)/|^/", "_", name)
+    return f"{readable[: MAX_NAME_LENGTH - len(digest) - 1]}-{digest}"
 
-    return mlflow.pyfunc.log_model(
-        name="model",
-        python_model=served_model.__file__,
-        artifacts={"bundle": str(night.store.bundle(night.release.release_id))},
-        code_paths=[str(Path(__file__).parents[1])],
-        signature=served_model.signature(night.definition, night.release.id_types["item"]),
-        pip_requirements=[*(f"{name}=={version(name)}" for name in SERVING), f"xgboost-cpu=={xgboost.__version__}"],
-    )
+
+def _log_run(tracker: Tracker, release: Release, definition: str | None, with_model: bool) -> None:
+    """Fills in `release.mlflow` as it goes."""
+    client, config = tracker.client, tracker.config
+    facts = release.model_dump(mode="json", include={"release_id", "parent_id", "definition_id", "date"})
+    settings = {f"model.{name}": value for name, value in config.model} | {"memory_gb": config.memory_gb}
+    versions = {f"version.{table}": found for table, found in release.versions.items()}
+    with tracker.run(release.release_id) as run_id:
+        release.mlflow["run_id"] = run_id
+        client.set_tag(run_id, "outcome", release.outcome)
+        # The model goes first, since log_model asks for each of the run's metrics in a request of its own.
+        if with_model and release.bundle:
+            release.mlflow |= registry.register(tracker, release.bundle, run_id)
+        elif "model" in release.mlflow:
+            release.mlflow["model"] = tracker.model
+        model_id = release.mlflow["model_id"] if with_model else None
+        _log_values(facts | settings | versions, release.figures | release.validation, model_id)
+        client.log_text(run_id, str(release), SUMMARY)
+        if definition:
+            client.log_text(run_id, definition, DEFINITION)
+
+
+def _log_values(params: Mapping[str, Any], metrics: Mapping[str, float], model_id: str | None = None) -> None:
+    import mlflow
+
+    mlflow.log_params(dict(params))
+    mlflow.log_metrics({metric_name(name): value for name, value in metrics.items()}, model_id=model_id)
+
+
+def _log_again(tracker: Tracker, release: Release) -> dict[str, str]:
+    """A new run with a published release's figures and model. Returns what `release.mlflow` would hold."""
+    copy = release.model_copy(update={"mlflow": {}})
+    _log_run(tracker, copy, None, with_model=True)
+    return copy.mlflow
+
+
+def _delete_expired(tracker: Tracker) -> None:
+    kept = {release.bundle for release in tracker.store.retained()}
+    for name in registry.names(tracker):
+        for bundle, version in list(registry.versions(tracker, name)):
+            if bundle not in kept:
+                registry.delete(tracker, version)
+
+
+def _replace_models_and_files(tracker: Tracker) -> None:
+    client, store, releases = tracker.client, tracker.store, tracker.store.releases()
+    old = [version for name in registry.names(tracker) for _, version in registry.versions(tracker, name)]
+    runs = _runs(tracker)
+    kept = {releases[name].bundle: releases[name] for name in reversed(store.live.kept) if releases[name].bundle}
+    new = {bundle: _log_again(tracker, release) for bundle, release in kept.items()}
+    registry.set_alias(tracker, new[store.release.bundle]["version"] if store.release.bundle else None)
+    for version in old:
+        registry.delete(tracker, version)
+    for run in runs:
+        for output in run.outputs.model_outputs if run.outputs else []:  # a killed night's model has no version
+            registry.delete_logged_model(tracker, output.model_id)
+        _rewrite_files(tracker, run, releases.get(run.data.params.get("release_id")))
+    for name in registry.names(tracker)[1:]:
+        if client.search_model_versions(f"name = {name!r}"):
+            text = "The model %s was logged from another address, and was left alone. If this store moved, delete it."
+            logger.warning(text, name)
+
+
+def _runs(tracker: Tracker) -> list[Any]:
+    """The runs that this store logged, deleted ones too."""
+    from mlflow.entities import ViewType
+
+    client = tracker.client
+    runs = {run_id: run for run_id in tracker.recorded if (run := or_none(client.get_run, run_id))}
+    experiments = {tracker.experiment_id()} | {run.info.experiment_id for run in runs.values()}
+    for run in all_pages(client.search_runs, sorted(experiments), run_view_type=ViewType.ALL):
+        if run.info.run_id not in runs and tracker.tagged(run.data.tags):
+            runs[run.info.run_id] = client.get_run(run.info.run_id)
+    return list(runs.values())
+
+
+def _rewrite_files(tracker: Tracker, run: Any, release: Release | None) -> None:
+    """A run that the store has no record of gets empty files."""
+    client, run_id = tracker.client, run.info.run_id
+    files = {entry.path for entry in client.list_artifacts(run_id)}
+    texts = {SUMMARY: str(release or ""), DEFINITION: ""}
+    if release and DEFINITION in files:
+        with suppress(SetupError):  # a first night that was blocked saved no definition
+            texts[DEFINITION] = tracker.store.definition(release.definition_id).json
+    for name in files & set(texts):
+        client.log_text(run_id, texts[name], name)
+    if PICTURES in files:  # version 0.1 logged them
+        registry.delete_files(tracker, run.info.artifact_uri, PICTURES)
+        if tracker.databricks and run.info.lifecycle_stage == "active":
+            client.delete_run(run_id)
+
+
+class Tracker:  # type: ignore[no-redef]
+    """To be deleted, with `legal`, once pipeline/experiments.py calls `log_report`."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self.tracker, self.mlflow = trackers(config, store)[0], __import__("mlflow")
+
+    @__import__("contextlib").contextmanager
+    def run(self, name: str) -> Any:
+        with self.tracker.connected(), self.tracker.run(name):
+            yield
+
+
+legal = metric_name
