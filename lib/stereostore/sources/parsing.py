@@ -1,7 +1,8 @@
 """Mapping the parsers of `stereostore.values` over a table's rows, and counting what they could not read."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,14 @@ from pyspark.sql.types import ByteType, DataType, StringType, StructField, Struc
 
 from stereostore.errors import InputError
 from stereostore.sources.audit import ALL, ANY, Check
+from stereostore.sources.failures import SPARK_ERRORS
+from stereostore.sources.paths import is_local
 from stereostore.sources.table import Table
 from stereostore.spark.batches import spooled, tables
 from stereostore.values.fields import DECIMAL_COMMA, EITHER_MARK, UNREADABLE, Parsed
+
+DRIVER_BYTES = 4 * 2**20
+"""A smaller source is parsed in the driver, sooner than Spark's Python workers could start."""
 
 
 class Parser(NamedTuple):
@@ -47,11 +53,17 @@ def parsed_rows(table: Table, plain: dict[str, str], parsers: Mapping[str, Parse
             for alias in inputs[name]:
                 rows = rows.drop(alias).selectExpr("*", f"string(null) AS {alias}")
     steps = {name: (inputs[name], parser.parse) for name, parser in parsers.items()}
-    return rows.mapInArrow(partial(_parse_batches, kept, steps), StructType(fields))
+    schema, files = StructType(fields), table.opened.files
+    if files and is_local(files[0]) and sum(Path(file).stat().st_size for file in files) < DRIVER_BYTES:
+        with suppress(*SPARK_ERRORS):  # the audit meets the same fault, and reports it
+            batches = list(_parse_batches(kept, steps, rows.toArrow().to_batches()))
+            parsed = pa.Table.from_batches(batches) if batches else to_arrow_schema(schema).empty_table()
+            return table.cluster.spark.createDataFrame(parsed, schema)
+    return rows.mapInArrow(lambda batches: _parse_batches(kept, steps, spooled(batches)), schema)
 
 
-def _parse_batches(kept: list[str], steps: dict, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in (batch for table in tables(spooled(batches)) for batch in table.to_batches()):
+def _parse_batches(kept: list[str], steps: dict, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in (batch for table in tables(batches) for batch in table.to_batches()):
         columns = {name: batch[name] for name in kept}
         for name, (inputs, parse) in steps.items():
             values, faults = parse([batch[alias] for alias in inputs])
