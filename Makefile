@@ -32,10 +32,13 @@ bench: .venv/all
 	$(BIN)/python benchmarks/reader.py
 	$(BIN)/python benchmarks/stages.py
 
+# jobs/requirements.txt is what the Databricks jobs install: the same versions, with only the extras in JOB_EXTRAS.
 lock: .venv/base
 	$(PIP) --constraint requirements.lock uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock
+	$(BIN)/uv pip compile pyproject.toml --quiet $(addprefix --extra ,$(JOB_EXTRAS)) --constraint requirements.lock \
+		--python-version 3.12 --python-platform linux --no-header --no-annotate --output-file jobs/requirements.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stereostore needs Python 3.11 or later.")'

@@ -18,6 +18,7 @@ resources:
         - task_key: refit
           job_cluster_key: main
           libraries:
+            - requirements: ./requirements.txt
             - whl: ../dist/*.whl
           python_wheel_task:
             package_name: stereostore
@@ -28,6 +29,7 @@ resources:
             - task_key: refit
           job_cluster_key: main
           libraries:
+            - requirements: ./requirements.txt
             - whl: ../dist/*.whl
           python_wheel_task:
             package_name: stereostore

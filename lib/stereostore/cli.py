@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import shlex
 import signal
 import sys
 import time
@@ -42,6 +43,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     finally:
         if own_process:
             gc.freeze()  # so that Python does not search all its objects for cycles as it exits
+
+
+def task() -> None:
+    """The entry point of a Databricks wheel task: COMMAND CONFIG OPTIONS.
+
+    A job's parameter is always one argument, so the options come as one text, which is split as a shell would.
+    """
+    command, config, *options = sys.argv[1:]
+    main([command, config, *shlex.split(" ".join(options))])
 
 
 def _call(command: Command, options: dict[str, Any], own_process: bool) -> str:

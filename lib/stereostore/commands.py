@@ -3,7 +3,10 @@
 import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
+
+from stereostore.environment import on_databricks
+from stereostore.errors import SetupError
 
 Argument = tuple[str, dict[str, Any]]
 
@@ -160,9 +163,16 @@ _COMMANDS = [
 COMMANDS = {command.name: command for command in _COMMANDS}
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if on_databricks():  # it shows an exception's text as the task's error, and of SystemExit only the number
+            raise SetupError(f"{self.prog}: {message}")
+        super().error(message)
+
+
 def parser() -> argparse.ArgumentParser:
     """An option that is left out is not passed on, so the function's own default holds."""
-    root = argparse.ArgumentParser(prog="stereostore", description="A batch feature store for cold-start lists.")
+    root = _Parser(prog="stereostore", description="A batch feature store for cold-start lists.")
     subparsers = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         text = command.help

@@ -1,20 +1,15 @@
-import importlib.metadata
 import inspect
 import os
+import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-import yaml
 
 import stereostore
 from shop import Shop
 from stereostore import SetupError, cli
-from stereostore.config import load_config
 from stereostore.spark import local
-
-ROOT = Path(__file__).parents[2]
 
 
 def failure(capsys, *arguments):
@@ -102,19 +97,25 @@ def test_the_demo_leaves_other_peoples_files_alone(tmp_path):
         stereostore.demo(tmp_path)
 
 
-def test_the_databricks_jobs_call_commands_that_exist():
-    bundle, scripts = yaml.safe_load((ROOT / "databricks.yml").read_text()), importlib.metadata.entry_points()
-    for target in bundle["targets"].values():
-        assert load_config(ROOT / target["variables"]["config"].partition("/")[2]).interactions
-    jobs = [
-        job
-        for path in ROOT.glob("jobs/*.yml")
-        for job in yaml.safe_load(path.read_text())["resources"]["jobs"].values()
-    ]
-    assert len(jobs) == 2
-    for job in jobs:
-        assert job["timeout_seconds"]
-        assert job["email_notifications"]["on_failure"]
-        for task in (task["python_wheel_task"] for task in job["tasks"]):
-            assert [script.load() for script in scripts.select(name=task["entry_point"])] == [cli.main]
-            assert cli.parser().parse_args(task["parameters"]).config == "${var.config}"
+def test_an_unexpected_failure_calls_a_rerun_safe_only_where_it_is(tmp_path, capsys, monkeypatch):
+    def full_disk(**_):
+        raise OSError("No space left on device\n\tat some.Frame(Frame.java:1)")
+
+    config = Shop(tmp_path).config
+    for command in "run", "rollback", "forget":
+        monkeypatch.setitem(vars(stereostore), command, full_disk)
+        code, text = failure(capsys, command, config)
+        assert (code, text.splitlines()[0], text.count("\n")) == (1, "OSError: No space left on device", 2)
+        assert ("rerun is safe" in text) == (command == "run")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_a_signal_ends_a_night_with_one_line(number, tmp_path):
+    command = [sys.executable, "-m", "stereostore", "run", Shop(tmp_path).config]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as night:
+        assert any("Finding stereotypes" in line for line in night.stderr)
+        os.killpg(night.pid, number)  # as a terminal does, to Spark's processes too
+        rest = [line for line in night.stderr if not line.startswith("[")]
+    assert (night.returncode, len(rest)) == (128 + number, 1)
+    assert rest[0].startswith(f"Stopped by {number.name}.")

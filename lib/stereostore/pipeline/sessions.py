@@ -19,7 +19,7 @@ SMALL_BYTES = 32 * 2**20
 
 def session_of(config: Config) -> "SparkSession":
     """The platform's session, or a new local one that can read the config's sources and store."""
-    return session(config.spark, _is_small(config), _needs(config))
+    return session(config.spark, _is_small(config), needs_of(config))
 
 
 def start_early(config: Config | None) -> None:
@@ -35,10 +35,11 @@ def start_early(config: Config | None) -> None:
     if config is None:
         local.start_early({}, small=True, needs=local.Needs(delta=False))
     else:
-        local.start_early(config.spark, _is_small(config), _needs(config))
+        local.start_early(config.spark, _is_small(config), needs_of(config))
 
 
-def _needs(config: Config) -> local.Needs:
+def needs_of(config: Config) -> local.Needs:
+    """Delta is left out only where every source is surely a plain local file or folder."""
     address, places = locate(config), _places(config)
     plain_files = all(Path(place).exists() and not Path(place, "_delta_log").exists() for place in places)
     named = "delta" in config.model_dump_json(exclude_unset=True).lower()  # in a `where` or a Spark setting, say

@@ -118,6 +118,8 @@ def settings(small: bool) -> dict[str, str]:
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": "4",  # or each VACUUM takes 10,000 tasks
         "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.icu.caseMappings.enabled": "false",  # or the first lower() builds ICU's tables for a second
+        "spark.sql.execution.arrow.localRelationThreshold": "0",  # or an Arrow table's rows become part of every plan
         "spark.sql.ui.explainMode": "simple",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.databricks.delta.snapshotPartitions": "1",

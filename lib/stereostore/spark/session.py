@@ -77,7 +77,7 @@ def session(
         return sessions.builder.getOrCreate()
     on_interrupt = signal.getsignal(signal.SIGINT)
     if environment.under_spark_submit():
-        spark = sessions.builder.config(map=_beside_submitted(settings or {}, needs)).getOrCreate()
+        spark = sessions.builder.config(map=beside_submitted(_submitted(), settings or {}, needs)).getOrCreate()
     else:
         spark = local.start(settings or {}, small, needs._replace(delta=True))  # later calls will share this session
     if on_interrupt not in (None, signal.default_int_handler, signal.getsignal(signal.SIGINT)):
@@ -85,12 +85,8 @@ def session(
     return spark
 
 
-def _beside_submitted(settings: Mapping[str, Any], needs: local.Needs) -> dict[str, Any]:
-    """The settings that spark-submit's flags and files leave open. Settings made in code would beat them."""
-    from pyspark import SparkConf, SparkContext
-
-    SparkContext._ensure_initialized()  # SparkConf sees what was submitted only once it is connected to the JVM
-    given = dict(SparkConf().getAll())
+def beside_submitted(given: dict[str, str], settings: Mapping[str, Any], needs: local.Needs) -> dict[str, Any]:
+    """The settings to make in code: only those that spark-submit was not `given`, since they would beat its flags."""
     delta = needs.delta or "delta-spark" in str(given)
     wanted = {**(local.DELTA_SETTINGS if delta else {}), **settings}
     options = {name: value for name, value in wanted.items() if name not in given}
@@ -105,6 +101,13 @@ def _beside_submitted(settings: Mapping[str, Any], needs: local.Needs) -> dict[s
             )
         options["spark.sql.catalogImplementation"] = "hive"
     return options
+
+
+def _submitted() -> dict[str, str]:
+    from pyspark import SparkConf, SparkContext
+
+    SparkContext._ensure_initialized()  # SparkConf sees what was submitted only once it is connected to the JVM
+    return dict(SparkConf().getAll())
 
 
 def _restore(spark: "SparkSession", name: str, value: str | None) -> None:
