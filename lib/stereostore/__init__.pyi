@@ -7,11 +7,12 @@ from .pipeline.explaining import explain
 from .pipeline.exporting import export
 from .pipeline.forgetting import forget
 from .pipeline.history import releases, rollback
+from .pipeline.materialising import feast
 from .pipeline.nightly import backfill, promote, run
 from .pipeline.opening import check
 from .pipeline.point_in_time import join_as_of
 from .pipeline.starting import demo
-from .reader import Reader
+from .serving.reader import Reader
 from .transformer import StereotypeEncoder
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "feast",
     "forget",
     "init",
     "join_as_of",

@@ -12,7 +12,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 if TYPE_CHECKING:
-    from stereostore.data import History
+    from stereostore.data import Events
 
 DAY = 86_400
 WINDOWS = {"1h": 3600, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
@@ -25,11 +25,11 @@ class Timeline:
 
     Args:
         entities: An integer for each record's entity.
-        times: Each record's time in epoch seconds. A record with NaN is before no moment.
+        times: Each record's time in epoch seconds. A record with NaN counts as long past.
     """
 
     def __init__(self, entities: np.ndarray, times: np.ndarray) -> None:
-        keys = _sort_keys(entities, np.where(np.isnan(times), np.inf, times))
+        keys = _sort_keys(entities, np.where(np.isnan(times), np.finfo(np.float64).min, times))
         self.order = np.argsort(keys, kind="stable")
         self._keys = keys[self.order]
 
@@ -93,7 +93,7 @@ def as_table(columns: dict[str, np.ndarray | pa.Array]) -> pa.Table:
     return pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
 
 
-def item_activity(history: "History", item_ids: pa.Array, now: float, timed: bool) -> pa.Table:
+def item_activity(history: "Events", item_ids: pa.Array, now: float, timed: bool) -> pa.Table:
     """The table `item_activity`, from the events of all users.
 
     Args:
@@ -107,7 +107,7 @@ def item_activity(history: "History", item_ids: pa.Array, now: float, timed: boo
 
 
 def user_activity(
-    history: "History", user_ids: pa.Array, stereotypes: sp.csr_array, now: float, timed: bool
+    history: "Events", user_ids: pa.Array, stereotypes: sp.csr_array, now: float, timed: bool
 ) -> pa.Table:
     """The table `user_activity`, for any batch of users.
 
@@ -130,13 +130,13 @@ def _nightly(key: str, ids: pa.Array, columns: dict, timed: bool) -> pa.Table:
     return as_table(columns).add_column(0, key, ids)
 
 
-def _users(history: "History") -> np.ndarray:
+def _users(history: "Events") -> np.ndarray:
     return np.repeat(np.arange(len(history.indptr) - 1), np.diff(history.indptr))
 
 
-def _times(history: "History", timed: bool) -> np.ndarray:
+def _times(history: "Events", timed: bool) -> np.ndarray:
     """With no real times, every event counts as long past, and they keep their order."""
-    return history.times if timed else np.full(len(history.times), np.finfo(np.float32).min, np.float64)
+    return history.times if timed else np.full(len(history.times), np.nan)
 
 
 def _sort_keys(entities: np.ndarray, times: np.ndarray | float) -> np.ndarray:

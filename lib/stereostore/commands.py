@@ -108,6 +108,15 @@ _COMMANDS = [
         lambda rows, options: f"Wrote {rows:,} rows to {options['out']}.",
     ),
     Command(
+        "feast",
+        "write a Feast repository over the live tables, and fill its online store",
+        [
+            _argument("--out", "the repository's folder", required=True, metavar="DIR"),
+            _argument("--redis", "the Redis or Valkey server; needed the first time", metavar="HOST:PORT"),
+        ],
+        lambda counts, _: "\n".join(f"Wrote {rows:,} rows to {view}." for view, rows in counts.items()),
+    ),
+    Command(
         "explain",
         "why an item has its stereotypes, or why a user got it",
         [_argument("--item", required=True), _argument("--user")],

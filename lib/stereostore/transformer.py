@@ -14,9 +14,9 @@ from stereostore.config.features import FeatureSpec
 from stereostore.config.model import FeatureSet
 from stereostore.errors import InputError, SetupError
 from stereostore.stereotypes import discover
-from stereostore.store.visitor import Metadata, metadata
 from stereostore.values import columns_of, parse, typed
 from stereostore.values.fields import UNREADABLE, field
+from stereostore.values.records import Metadata, metadata
 
 
 class StereotypeEncoder(TransformerMixin, BaseEstimator):

@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import unquote, urlparse
 
 from stereostore.pipeline.tracker import Tracker, all_pages, or_none
-from stereostore.store.store import Store
 
 ALIAS = "live"
 BUNDLE_TAG = "stereostore_bundle"
@@ -18,8 +17,12 @@ def register(tracker: Tracker, bundle: str, run_id: str) -> dict[str, str]:
     """Log a bundle to the active run, as a new version. Returns the model's name, the version and the model's id."""
     import mlflow
 
+    from stereostore.serving.logged_model import model_arguments
+
     client, tags = tracker.client, tracker.tags | {BUNDLE_TAG: bundle}
-    arguments = _model_arguments(tracker.store, bundle)
+    address, unity = tracker.store.address, mlflow.get_registry_uri().startswith("databricks-uc")
+    folder, users_in = tracker.store.bundle(bundle).local(), None if address.catalog else address.tables
+    arguments = model_arguments(folder, users_in, unity or address.unity)
     # MLflow would read the % of a plain path as an escape.
     arguments["artifacts"] = {name: Path(path).as_uri() for name, path in arguments["artifacts"].items()}
     logged = mlflow.pyfunc.log_model(name="model", **arguments)
@@ -80,26 +83,3 @@ def delete_files(tracker: Tracker, location: str, folder: str | None = None) -> 
             shutil.rmtree(Path(unquote(urlparse(location).path), folder or ""))
     elif not tracker.databricks:
         get_artifact_repository(location).delete_artifacts(folder)
-
-
-def _model_arguments(store: Store, bundle: str) -> dict[str, Any]:
-    from importlib.metadata import version
-
-    import xgboost
-
-    from stereostore.model import Bundle
-    from stereostore.pipeline import served_model
-
-    needs = ("deltalake", "lazy-loader", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml")
-    loaded = Bundle.load(store.bundle(bundle).local())
-    item_type = "bigint" if str(loaded.items.ids.type) == "int64" else "string"
-    return {
-        "python_model": served_model.__file__,
-        "artifacts": {"bundle": str(store.bundle(bundle).local())},
-        "code_paths": [str(Path(__file__).parents[1])],
-        "signature": served_model.signature(loaded.definition, item_type),
-        "pip_requirements": [
-            *(f"{name}=={version(name)}" for name in (*needs, "scipy", "threadpoolctl")),
-            f"xgboost-cpu=={xgboost.__version__}",
-        ],
-    }

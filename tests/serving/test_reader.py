@@ -60,6 +60,7 @@ def test_explain_gives_the_labels_behind_a_stereotype_and_the_signals_behind_a_l
     assert "its price lies in" in text
     first = trained.table("recommendations").iloc[0]
     lines = trained.explain(first.item_id, first.user_id)
+    assert not [line for line in lines if "place" in line]
     assert "is number 1 of this user's recommendations" in lines[0]
     assert np.isfinite(float(lines[-1].split()[0]))
 
@@ -78,3 +79,51 @@ assert len(stereostore.Reader({str(trained.config)!r}).recommend()) == 10
 assert stereostore.export({str(trained.config)!r}, "stereotypes", {str(tmp_path / "out.parquet")!r})
 assert not {{"pyspark", "mlflow", "torch"}} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["ratings", "weights"])
+def test_a_series_is_paired_with_the_items_by_position(reader, name):
+    history = pd.DataFrame({"item": ["item-7", "item-8", "item-20"], "value": [5.0, 1.0, 3.0]}).sort_values("value")
+    found = reader.recommend(items=history.item, **{name: history.value})
+    pd.testing.assert_frame_equal(found, reader.recommend(items=list(history.item), **{name: list(history.value)}))
+    assert not found.equals(reader.recommend(items=history.item, **{name: history.value.sort_index()}))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda reader: reader.recommend(items=7), r"Give `items` as a list, such as \[7\]"),
+        (lambda reader: reader.recommend(items="item-7"), "as a list"),
+        (lambda reader: reader.recommend(items=[None]), "a text or an integer, not None"),
+        (lambda reader: reader.recommend(items={"item-7": 5}), "not as a dict"),
+        (lambda reader: reader.recommend(items=["item-7"], ratings=5), "`ratings` as a list"),
+        (lambda reader: reader.recommend(items=["item-7"], ratings=["good"]), "finite numbers"),
+        (lambda reader: reader.recommend(items=["item-7"], weights=[1, 2]), "it has 2 for 1"),
+        (lambda reader: reader.recommend(items=["item-7"], weights=[-1]), "negative"),
+        (lambda reader: reader.recommend(friends_items=["item-7"]), "`friends_items` as a list"),
+        (lambda reader: reader.recommend("user-3"), "Metadata is a dict"),
+        (lambda reader: reader.recommend([{}, {}]), "those of one user"),
+        (lambda reader: reader.recommend({"clubb": "camping"}), "Did you mean 'club'"),
+        (lambda reader: reader.recommend(n="5"), "whole number of 1 or more, not '5'"),
+        (lambda reader: reader.recommend(n=0), "whole number"),
+        (lambda reader: reader.recommend(new="no"), "True or False"),
+        (lambda reader: reader.recommend_for(["user-3"]), "a text or an integer"),
+        (lambda reader: reader.coordinates("item", vector="stereotype"), "'stereotypes' or 'raw' or 'both'"),
+        (lambda reader: reader.coordinates("items"), "'item' or 'user'"),
+        (lambda reader: reader.encode("item", 7), "Metadata is a dict"),
+        (lambda reader: reader.table("stereotypes", ["item-7"]), "not keyed by"),
+        (lambda reader: Reader(None), "opens a config"),
+        (lambda reader: Reader(".", follow="5"), "number of seconds"),
+    ],
+)
+def test_a_bad_argument_is_named(reader, call, message):
+    with pytest.raises(InputError, match=message):
+        call(reader)
+
+
+def test_a_table_gives_the_rows_of_some_ids(trained, reader):
+    assert reader.table("user_coordinates", ["user-9", "user-2"]).user_id.tolist() == ["user-9", "user-2"]
+    assert (
+        reader.table("recommendations", ["user-9"]).item_id.tolist() == reader.recommend_for("user-9").item_id.tolist()
+    )
+    assert Reader(trained.store.as_uri()).release_id == reader.release_id

@@ -1,0 +1,119 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+from stereostore import Reader
+
+VISITOR = {"Club": "camping", "history_items": ["item-7"]}
+
+
+def logged(store):
+    return max(path.parent for path in Path(store).rglob("MLmodel"))
+
+
+@pytest.fixture(scope="module")
+def load():
+    """Loading puts the model's copy of the code on the path."""
+    import mlflow
+
+    before = sys.path[:]
+    yield lambda path, **config: mlflow.pyfunc.load_model(str(path), model_config=config or None)
+    sys.path[:] = before
+
+
+@pytest.fixture(scope="module")
+def model(restocked, load):
+    return load(logged(restocked.store))
+
+
+def test_each_row_gets_a_row(restocked, model):
+    reader, brand = Reader(restocked.store), {"brand": "brand-1"}
+    rows = [{}, VISITOR | {"n": 3}, {"user_id": "user-3"}, {"user_id": "nobody"}, {"where": brand}, {"only": []}]
+    expected = [
+        reader.recommend(),
+        reader.recommend({"club": "camping"}, ["item-7"], n=3),
+        reader.recommend_for("user-3"),
+        reader.recommend(),
+        reader.recommend(where=brand),
+    ]
+    for request in rows, pd.DataFrame(rows):
+        found = model.predict(request)
+        assert found.item_id.tolist() == [one.item_id.tolist() for one in expected] + [[]]
+        assert found.tier.tolist() == [one.tier[0] for one in expected] + [None]
+        assert found.user_source.tolist() == ["request", "request", "store", "request", "request", "request"]
+        assert set(found.release_id) == {restocked.first.release_id}
+        assert not set(found.item_id.sum()) & set(restocked.sold_out)
+    assert len(model.predict(pd.DataFrame([{}, {}]))) == 2
+
+
+def test_parameters_apply_to_every_row(restocked, model):
+    where, reader = {"price": {"max": 50}}, Reader(restocked.store)
+    first, *rest = reader.recommend(where=where, n=3).item_id
+    found = model.predict([{}], {"n": 2, "where": json.dumps(where), "exclude": [first]})
+    assert found.item_id[0] == rest
+
+
+@pytest.mark.parametrize(("row", "message"), [({"clubb": "x"}, "Did you mean 'club'"), ({"n": "5"}, "whole number")])
+def test_a_bad_row_is_named(model, row, message):
+    with pytest.raises(Exception, match=message):
+        model.predict([row])
+
+
+def test_without_its_store_it_refuses_an_id_alone(restocked, load, tmp_path):
+    model = load(shutil.copytree(logged(restocked.store), tmp_path / "model"), store=str(tmp_path / "gone"))
+    assert len(model.predict([VISITOR | {"user_id": "user-3"}]).item_id[0]) == 10
+    with pytest.raises(Exception, match="`user_id` cannot be looked up"):
+        model.predict([{"user_id": "user-3"}])
+
+
+@pytest.mark.slow
+def test_mlflow_serves_it_in_an_environment_made_from_its_requirements(restocked, tmp_path):
+    import requests
+
+    path, python = logged(restocked.store), tmp_path / "venv" / "bin" / "python"
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    lock = Path(__file__).parents[2] / "requirements.lock"
+    subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path / "venv"], check=True)
+    subprocess.run([*uv, "pip", "install", "-p", python, "-r", path / "requirements.txt", "-c", lock], check=True)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    environment = os.environ | {"PATH": f"{python.parent}:{os.environ['PATH']}", "PYTHONPATH": ""}
+    command = ["mlflow", "models", "serve", "-m", path, "--env-manager", "local", "--host", "127.0.0.1", "--port", port]
+    server, http = psutil.Popen(command, cwd=tmp_path, env=environment), requests.Session()
+    http.trust_env = False
+
+    def post(**request):
+        return http.post(f"http://127.0.0.1:{port}/invocations", json=request, timeout=120)
+
+    try:
+        for _ in range(600):
+            assert server.poll() is None
+            with socket.socket() as probe:
+                if not probe.connect_ex(("127.0.0.1", int(port))):
+                    break
+            time.sleep(0.3)
+        reader = Reader(restocked.store)
+        visitor = reader.recommend({"club": "camping"}, ["item-7"], n=3).item_id.tolist()
+        for form in "dataframe_records", "inputs", "instances":
+            assert [row["item_id"] for row in post(**{form: [VISITOR]}, params={"n": 3}).json()["predictions"]] == [
+                visitor
+            ]
+            assert len(post(**{form: [{}]}).json()["predictions"]) == 1
+        [known] = post(dataframe_records=[{"user_id": "user-3"}]).json()["predictions"]
+        assert known["item_id"] == reader.recommend_for("user-3").item_id.tolist()
+        refused = post(dataframe_records=[{"clubb": "camping"}])
+        assert (refused.status_code, "Did you mean 'club'" in refused.text) == (400, True)
+    finally:
+        for process in [*server.children(recursive=True), server]:
+            process.kill()
+        server.wait()
+        shutil.rmtree(tmp_path / "venv")
