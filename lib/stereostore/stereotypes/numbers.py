@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from stereostore.config.features import NumberSpec
 from stereostore.stereotypes import density
@@ -153,6 +154,11 @@ class Number(Feature):
     @cached_property
     def raw_names(self) -> list[str]:
         return ["(scaled value)", *(interval.name for interval in _intervals(self.deciles)), "(missing)"]
+
+
+def scaled_values(raw: sp.csr_array) -> np.ndarray:
+    """From the raw columns of one number feature, the scaled value of each row that has one."""
+    return raw[:, [0]].toarray()[raw[:, 1:-1].sum(axis=1) > 0, 0].astype(float)
 
 
 def _values(codes: np.ndarray) -> np.ndarray:

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse as sp
 
 from stereostore.stereotypes.definition import Definition
 from stereostore.stereotypes.feature import MIN_USERS, Feature
 from stereostore.stereotypes.labels import Labels
-from stereostore.stereotypes.numbers import Number
+from stereostore.stereotypes.numbers import Number, scaled_values
 from stereostore.stereotypes.regions import Location
 from stereostore.stereotypes.rounding import between, widened
 from stereostore.stereotypes.rows import features
@@ -24,6 +23,8 @@ REMOVED = "(removed)"
 """What stands in a vocabulary for a word that no user has any more."""
 GRID_DEGREES = 0.2
 """A region of a few users is moved to the middle of a cell of this size, which is about 20 km."""
+SHIFT = 0.05
+"""The furthest that an edge or an end of the scale moves, as a share of the number's span."""
 TOLERANCE = 1e-6
 """How far a scaled value, stored as a float32, may lie from the exact one."""
 _QUOTING_NOTE = re.compile(r"users: .*(such as|is on every row|has drifted by)", re.DOTALL)
@@ -63,11 +64,6 @@ def scrub(definition: Definition, rows: Iterable[pa.Table | pa.RecordBatch] | No
     if content == json.loads(definition.json):
         return definition
     return Definition.from_json(json.dumps(content | {"id": definition.id}), definition.fetch)
-
-
-def scaled_values(raw: sp.csr_array) -> np.ndarray:
-    """From the raw columns of one number feature, the scaled value of each row that has one."""
-    return raw[:, [0]].toarray()[raw[:, 1:-1].sum(axis=1) > 0, 0].astype(float)
 
 
 def scrub_table(name: str, table: pa.Table, definitions: Mapping[str, Definition]) -> pa.Table:
@@ -138,8 +134,8 @@ def _number(feature: Number, scaled: np.ndarray) -> dict:
         found: list[float] = []
         for edge in edges:
             if len(at := holders(edge)) < MIN_USERS or not low < edge <= high:
-                below = values[at.start - 1] if at.start else edge - span / 10
-                edge = between(max([min(below, edge), *found[-1:]]), edge)
+                below = values[: at.start][-1:].clip(max=edge).tolist()
+                edge = between(max([edge - SHIFT * span, *below, *found[-1:]]), edge)
             found.append(edge)
         return found
 
@@ -149,12 +145,13 @@ def _number(feature: Number, scaled: np.ndarray) -> dict:
     if feature.scrubbed:
         rare = counts[0] < MIN_USERS, counts[1] < MIN_USERS
     else:
-        changes |= {"edges": moved(feature.edges), "deciles": moved(feature.deciles)}
+        changes["edges"] = moved(feature.edges) if feature.kind == "II" else feature.edges  # a valley is nobody's value
+        changes["deciles"] = moved(feature.deciles)
         changes["seen"] = widened(feature.bulk, feature.seen, rare)
     # Moving an end of the bulk changes everyone's scaled value, so an end stays while it is a round number in use.
     if not all(counts) or any(own and float(f"{end:.4g}") != end for own, end in zip(rare, (low, high), strict=True)):
-        lower = between(max(low - span / 10, low / 2 if feature.log else -np.inf), low)
-        changes |= {"bulk": (lower, between(high, high + span / 10)), "revised": True}
+        lower = between(max(low - SHIFT * span, low / 2 if feature.log else -np.inf), low)
+        changes |= {"bulk": (lower, between(high, high + SHIFT * span)), "revised": True}
         changes["seen"] = widened(feature.bulk, changes.get("seen", feature.seen), (True, True))
     return changes
 
