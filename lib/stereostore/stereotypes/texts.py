@@ -111,7 +111,7 @@ class Text(Worded):
     @cached_property
     def stereotypes(self) -> list[Stereotype]:
         described = [[self.vocabulary[word] for word in topic] for topic in self.topics]
-        names = [", ".join(leading([word for word in topic if not word[0].isdigit()] or topic)) for topic in described]
+        names = [", ".join(leading(list(filter(_is_readable, topic)) or topic)) for topic in described]
         names = [name or f"topic {number + 1}" for number, name in enumerate(names)]
         return nested(names, described, self.parents)
 
@@ -145,10 +145,16 @@ def _words(texts: list[str]) -> tuple[pa.Array, np.ndarray]:
 
 
 def _telling_words(members: sp.csr_array, weights: sp.csr_array) -> list[list[int]]:
-    """For each topic, the words whose mean weight in it is the furthest above their mean weight in all the texts."""
-    sums, usual, topics = members @ weights, weights.sum(axis=0) / max(weights.shape[0], 1), []
+    """For each topic, the words that add the most to its divergence from all the texts. One text alone adds nothing."""
+    flags = weights.sign()
+    counts, usual, topics = members @ flags, flags.sum(axis=0) / max(flags.shape[0], 1), []
     for topic, size in enumerate(members.sum(axis=1)):
-        row = sums[[topic]].sorted_indices()
-        excess = row.data / size - usual[row.indices]
-        topics.append(row.indices[np.argsort(-excess.round(9), kind="stable")[:TOPIC_WORDS]].tolist())
+        row = counts[[topic]].sorted_indices()
+        divergence = (row.data - 1) * np.log(row.data / size / usual[row.indices])
+        topics.append(row.indices[np.argsort(-divergence.round(9), kind="stable")[:TOPIC_WORDS]].tolist())
     return topics
+
+
+def _is_readable(word: str) -> bool:
+    """Numbers and single letters make poor names."""
+    return not word[0].isdigit() and (len(word) > 1 or not word.isascii())
