@@ -1,59 +1,109 @@
-"""New-item NDCG@10 of stereotypes, raw features and the equal-width cut: by ridge at several widths, and as served.
+"""What stereotypes are worth: how well they read, and what they cost or add beside the raw columns.
 
-Run from the project's root: PYTHONPATH=tests python benchmarks/stereotypes.py DATA_FOLDER NAME {widths,served}
+Run from the project's root: python benchmarks/stereotypes.py DATA_FOLDER {coherence,topics,ridge}
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from stereostore.ranking import train
+import pyarrow as pa
+import pyarrow.parquet as pq
+import scipy.sparse as sp
+from sklearn.metrics import ndcg_score
 
-import public
-from stereostore.config.model import Model
-from stereostore.data import Features
-from stereostore.evaluation import metrics, splits
-from stereostore.evaluation.contenders import CONTENDERS
-from stereostore.evaluation.trials import Trial
-from stereostore.evaluation.views import Specs, views
-from stereostore.snapshot import Snapshot
+from stereostore.config.features import DEFAULT_ENCODER, NO_ENCODER, CategorySpec, LabelsSpec, NumberSpec, TextSpec
+from stereostore.stereotypes import Encoder, discover
+from stereostore.stereotypes.clusters import centred, mean_direction
+from stereostore.values import typed
 
-
-def widths(data: Snapshot, specs: Specs) -> None:
-    ridge, rows = next(one for one in CONTENDERS if one.name == "ridge"), []
-    for turn in range(splits.ROUNDS):
-        split = splits.split(data, "new_item", turn)
-        assert split
-        trial = Trial(split)
-        for share in (0.06, 0.12, 0.24, 0.48):
-            items = {
-                name: spec.model_copy(update={"column_share": share}) if spec.type == "labels" else spec
-                for name, spec in specs["item"].items()
-            }
-            names = ["stereotypes", "raw_cut"] + ["raw", "paper", "label_stereotypes"] * (share == 0.24)
-            for name, view in views(split, {"item": items, "user": {}}, names).items():
-                rows.append([share, name, view[1].shape[1], trial.ndcg(trial.fit(ridge, view)).mean()])
-    table = pd.DataFrame(rows, columns=["share", "features", "columns", "ndcg"])
-    print(table.groupby(["share", "features"]).agg(["mean", "std"]).round(4))
+KEYWORDS = {"keywords": LabelsSpec(encoder=DEFAULT_ENCODER)}
+FILMS = dict.fromkeys(["genres", "directors", "writers", "actors"], LabelsSpec()) | KEYWORDS
+CASES = {
+    "movielens-1m": FILMS | {"certificate": CategorySpec(), "year": NumberSpec()},
+    "amazon-beauty": {"title": TextSpec(encoder=NO_ENCODER), "attributes": LabelsSpec()},
+}
+COHERENT = 0.1
+"""The mean cosine between the centred sentence vectors of a group's labels, from which the group counts as coherent."""
+READ = 50
+NEW_ITEMS, USERS, PENALTIES = 600, 2000, (1, 3, 10, 30, 100, 300, 1000)
+ITEMS = 4500
+"""A larger catalogue is sampled, since the regression is solved over pairs of items."""
 
 
-def served(data: Snapshot, specs: Specs) -> None:
-    split = splits.split(data, "new_item", 0)
-    assert split
-    encoded, rows = views(split, specs, ["raw", "stereotypes", "raw_cut"]), split.test_users
-    for name, which in [("raw", "raw"), ("stereotypes", "stereotypes"), ("raw_cut", "raw")]:
-        users, items = (Features(*sides) for sides in zip(encoded["stereotypes"], encoded[name], strict=True))
-        known = replace(data, history=split.train).dataset(items, users)
-        known = replace(known, items=replace(known.items, available=split.held_out | (known.items.counts > 0)))
-        found = train(known, Model.model_validate({"features": which})).recommend_new(known.users.take(rows))
-        lists = np.full((len(rows), 10), -1)
-        lists[found.users, found.ranks - 1] = found.items
-        ndcg = metrics.list_metrics(lists, split.test.matrix()[rows], [10])["ndcg_at_10"]
-        print(name, encoded[name][1].shape[1], f"{ndcg.mean():.4f}", flush=True)
+def fitted(folder: Path, name: str, specs: dict) -> tuple[pa.Table, Encoder]:
+    items = pq.read_table(folder / name / "items.parquet")
+    return items, discover(specs, typed(specs, items))
+
+
+def show(encoder: Encoder) -> None:
+    """Print a random fifty of the finest stereotypes that have several labels or words."""
+    found = [one for _, one in encoder.columns("stereotypes") if one.level == 0 and len(one.labels) > 1]
+    for index in np.random.default_rng(0).permutation(len(found))[:READ]:
+        print(f"  {found[index].name}  [{', '.join(found[index].labels[:8])}]")
+
+
+def coherence(folder: Path) -> None:
+    encoder = fitted(folder, "movielens-1m", KEYWORDS)[1]
+    feature = encoder.features["keywords"]
+    vectors = feature.model.encode(feature.vocabulary)
+    vectors = centred(vectors, mean_direction(vectors))
+    for level in range(3):
+        groups = [
+            g for g, one in zip(feature.groups, feature.stereotypes, strict=True) if one.level == level and len(g) > 1
+        ]
+        sizes = np.array(list(map(len, groups)))
+        cosines = (np.array([np.square(vectors[g].sum(axis=0)).sum() for g in groups]) - sizes) / (sizes * (sizes - 1))
+        good = cosines > COHERENT
+        held = sizes[good].sum() / len(vectors)
+        print(f"level {level}: {len(groups)} groups, {good.mean():.1%} coherent, which hold {held:.1%} of the labels")
+    show(encoder)
+
+
+def topics(folder: Path) -> None:
+    for name, column in ("amazon-beauty", "title"), ("goodbooks", "description"):
+        print(name, column)
+        show(fitted(folder, name, {column: TextSpec()})[1])
+
+
+def ridge(folder: Path) -> None:
+    """NDCG@10 among held-out items, of a ridge regression from an item's columns to its users.
+
+    The penalty is chosen on a second set of held-out items. Each figure is the mean of three random splits.
+    """
+    rows = []
+    for name, specs in CASES.items():
+        items, encoder = fitted(folder, name, specs)
+        found = encoder.encode(typed(specs, items))
+        log = pd.read_parquet(folder / name / "interactions.parquet")
+        cells = pd.Index(items["item_id"].to_pandas()).get_indexer(log.item_id), log.user_id.factorize()[0]
+        had = sp.csr_array((np.ones(len(log), np.float32), cells), (len(items), cells[1].max() + 1)).sign()
+        for seed in range(3):
+            random = np.random.default_rng(seed)
+            tuning, test, rest = np.split(random.permutation(len(items))[:ITEMS], [NEW_ITEMS, 2 * NEW_ITEMS])
+            active = np.flatnonzero(had[rest].sum(axis=0) * had[np.append(tuning, test)].sum(axis=0))
+            some = had[:, random.permutation(active)[:USERS]]
+            for train in rest, rest[: len(rest) // 10]:
+                for view in "raw", "stereotypes", "both":
+                    score = _tuned(found.view(view), some, train, tuning, test)
+                    rows.append([name, len(train), f"{view} ({found.view(view).shape[1]})", score])
+    table = pd.DataFrame(rows, columns=["data", "training items", "columns", "ndcg"])
+    print(table.groupby(["data", "training items", "columns"]).ndcg.agg(["mean", "std"]).round(4))
+
+
+def _tuned(columns: sp.csr_array, had: sp.csr_array, train: np.ndarray, tuning: np.ndarray, test: np.ndarray) -> float:
+    values, basis = np.linalg.eigh((columns[train] @ columns[train].T).toarray())
+    targets = (had[train].T @ basis).T
+
+    def ndcg(new: np.ndarray, penalty: float) -> float:
+        truth = had[new].T.toarray()
+        users = truth.any(axis=1)
+        scores = (columns[new] @ columns[train].T).toarray() @ basis / (values + penalty) @ targets[:, users]
+        return ndcg_score(truth[users], scores.T, k=10, ignore_ties=True)
+
+    return ndcg(test, max(PENALTIES, key=lambda penalty: ndcg(tuning, penalty)))
 
 
 if __name__ == "__main__":
-    snapshot, item_specs, user_specs = public.snapshot(Path(sys.argv[1]), sys.argv[2])
-    {"widths": widths, "served": served}[sys.argv[3]](snapshot, {"item": item_specs, "user": user_specs})
+    {"coherence": coherence, "topics": topics, "ridge": ridge}[sys.argv[2]](Path(sys.argv[1]))
