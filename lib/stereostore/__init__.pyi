@@ -1,6 +1,7 @@
 # The public names. lazy_loader reads this file at run time, and type checkers read it too.
 from .errors import ConflictError, GateError, InputError, SetupError, StereostoreError
 from .pipeline.definitions import diff, pin, refit
+from .pipeline.describing import describe
 from .pipeline.drafting import init
 from .pipeline.experiments import evaluate
 from .pipeline.explaining import explain
@@ -26,6 +27,7 @@ __all__ = [
     "backfill",
     "check",
     "demo",
+    "describe",
     "diff",
     "evaluate",
     "explain",

@@ -136,6 +136,15 @@ _COMMANDS = [
     ),
     Command("refit", "fit a candidate definition", [DATE], **NIGHTLY),
     Command("diff", "say what a definition would move", [CANDIDATE], _lines),
+    Command(
+        "describe",
+        "write a browsable page of a definition's stereotypes",
+        [
+            _argument("--out", required=True, metavar="PAGE.html"),
+            _argument("--definition", "by default, the live one", metavar="ID"),
+        ],
+        lambda path, _: f"Wrote {path}.",
+    ),
     Command("promote", "run a night under another definition, and make it live", [CANDIDATE, DATE, ACCEPT], **NIGHTLY),
     Command(
         "pin",

@@ -20,12 +20,26 @@ from stereostore.values.records import Metadata, metadata
 
 
 class StereotypeEncoder(TransformerMixin, BaseEstimator):
-    """`features` is a config's mapping of that name. After `fit`, `encoder_` holds the stereotypes."""
+    """Finds stereotypes in raw metadata, and turns rows into a sparse matrix. After `fit`, `encoder_` holds them.
+
+    Args:
+        features: What a config has under `features`.
+        vector: The columns that `transform` gives: `stereotypes`, `raw` or `both`.
+
+    >>> import pandas as pd
+    >>> items = pd.DataFrame({"tags": [["ski", "snow"], ["surf"], []] * 20})
+    >>> encoder = stereostore.StereotypeEncoder({"tags": {"type": "labels"}}).fit(items)
+    >>> encoder.get_feature_names_out().tolist()
+    ['tags: ski + snow', 'tags: surf']
+    >>> encoder.transform({"tags": ["snow"]}).toarray().tolist()
+    [[1.0, 0.0]]
+    """
 
     def __init__(self, features: Mapping[str, Any], vector: FeatureSet = "stereotypes") -> None:
         self.features, self.vector = features, vector
 
     def fit(self, X: Metadata, y: object = None) -> Self:
+        """Find the stereotypes of the rows `X`. `y` is ignored."""
         try:
             specs = TypeAdapter(dict[str, FeatureSpec]).validate_python(self.features)
         except ValidationError as error:
@@ -43,10 +57,12 @@ class StereotypeEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Metadata) -> sp.csr_array:
+        """The coordinates of the rows `X`, one row each."""
         check_is_fitted(self)
         specs = self.encoder_.specs
         return self.encoder_.encode(typed(specs, metadata(specs, X))).view(self.vector)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """The name of each column that `transform` gives."""
         check_is_fitted(self)
         return np.array(self.encoder_.names(self.vector), object)

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from stereostore import InputError, StereotypeEncoder, synthetic
 from stereostore.config.features import LabelsSpec, LocationSpec, NumberSpec
 from stereostore.spark.discovery import discover_in
-from stereostore.stereotypes import Definition, comparison, discover, pictures
+from stereostore.stereotypes import Definition, comparison, discover, page, pictures
 from stereostore.stereotypes.discovery import add_up, summarise
 
 PLACE = {"place": LocationSpec(columns=("lat", "lon"))}
@@ -67,6 +67,12 @@ def test_labels_stay_text_in_names_tables_and_pictures():
     assert "<b>" not in encoder._repr_html_()
     for _, figure in pictures.figures(encoder):
         figure.savefig(io.BytesIO())
+    found = encoder.encode(pa.table({"my.tags": [labels[:2], labels[2:]]}))
+    html = page.render(Definition(encoder, NOBODY), {"item": page.Population(found, np.ones(2), ["<i>one", "two"])})
+    assert "&lt;b&gt;x&lt;/b&gt;" in html
+    assert "&lt;i&gt;one" in html
+    assert "<b>" not in html
+    assert "no shares" in page.render(Definition(encoder, NOBODY), {})
 
 
 def test_differences_name_what_goes_and_what_comes():

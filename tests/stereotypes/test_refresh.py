@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from html import escape
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 import stereostore
 from shop import STAMPS, Shop, assert_same
 from stereostore import InputError, SetupError
+from stereostore.pipeline.describing import describe
 from stereostore.spark.changes import digests
 from stereostore.spark.coordinates import DRIVER_ROWS
 from stereostore.values import typed
@@ -55,6 +57,7 @@ def test_only_changed_rows_are_encoded_and_the_reader_agrees(shop):
     encoder = stereostore.Reader(shop.config).definition.item
     found = encoder.encode(typed(encoder.specs, pa.Table.from_pandas(items[:1])))
     assert (found.vectors[0] == row.dense).all()
+    assert encoder.sentence_models["title"].folder.is_relative_to(shop.store)
 
 
 @pytest.mark.slow
@@ -79,6 +82,17 @@ def test_the_encoder_may_move_and_refit_needs_only_the_stores_copy(shop, spark, 
     config.write_text(settings.replace("my encoder", "none"))
     with pytest.raises(SetupError, match="'title' has other settings"):
         stereostore.run(config, spark=spark)
+
+
+def test_describe_writes_a_page_with_shares_examples_and_pictures(shop, tmp_path):
+    html = describe(shop.config, tmp_path / "pages" / "shop.html").read_text()
+    described = shop.delta("stereotypes")
+    for row in described.itertuples():
+        assert f"{row.share:.2%}</span>{escape(row.name.partition(': ')[2])}" in html
+    assert "Examples: The " in html
+    assert 'alt="tags-dendrogram"' in html
+    assert 'alt="price-density"' in html
+    assert "user-" not in html
 
 
 def test_a_digest_counts_repeated_rows(spark):

@@ -101,12 +101,12 @@ class _Refresh:
         if context.parent:
             context.release.parts[log] = [*context.parent.parts[log], *context.release.parts[log]]
         for definition in self.pinned:
-            rows = self._typed(definition)
+            typed = self._typed(definition)
             if small and fits_driver(self.count, definition.encoders[self.entity].specs):
-                table = rows.toArrow()
+                table = typed.toArrow()
                 rows = table.filter(among(table[key], present[key]))
             else:
-                rows = rows.join(context.frame(f"{self.entity}_coordinates"), key, "left_semi")
+                rows = typed.join(context.frame(f"{self.entity}_coordinates"), key, "left_semi")
             encoded = self._encode(definition, rows, self.count)
             context.write(f"pinned_{self.entity}_coordinates", encoded, f"-{definition.id}")
         return statistics(present, encoder)

@@ -37,7 +37,20 @@ EVIDENCE = {"label_correlations": evidence.correlations, "number_modes": evidenc
 def refit(
     config: ConfigLike, *, date: datetime | str | None = None, spark: Spark = None, progress: Progress = quiet
 ) -> Release:
-    """Fit a candidate definition to the inputs as they are now. Nothing that is live changes."""
+    """Fit a candidate definition to the inputs as they are now. Nothing that is live changes.
+
+    Args:
+        config: The store's config.
+        date: The date of the candidate's record; by default, now.
+        spark: The session to use; by default, the active one or a new one.
+        progress: Called with the name of each step.
+
+    Returns:
+        The record of the run, with the candidate's `definition_id`.
+
+    >>> stereostore.refit("config.yml").outcome
+    'candidate'
+    """
     now = moment(date)
     config, store = open_with_sources(config, spark)
     progress("Reading the inputs")
@@ -57,7 +70,20 @@ def refit(
 
 
 def diff(config: ConfigLike, definition: str | None = None, *, spark: Spark = None) -> list[str]:
-    """In words, what would move if a definition, by default the latest candidate, replaced the live one."""
+    """Say what would move if another definition replaced the live one.
+
+    Args:
+        config: The store's config.
+        definition: A definition's id; by default, the latest candidate's.
+        spark: The session, for a store in a catalog.
+
+    Returns:
+        Lines of text.
+
+    >>> live = stereostore.Reader("config.yml").definition.id
+    >>> stereostore.diff("config.yml", live)[0].endswith("nothing would move.")
+    True
+    """
     store = open_store(load_config(config), spark)
     old, new = store.definition(store.release.definition_id), store.definition(definition or candidate(store))
     rows = store.scan(store.release, "stereotypes").to_table().to_pylist()
@@ -65,7 +91,20 @@ def diff(config: ConfigLike, definition: str | None = None, *, spark: Spark = No
 
 
 def pin(config: ConfigLike, definition: str | None = None, *, remove: bool = False, spark: Spark = None) -> list[str]:
-    """Have a definition, by default the live one, get fresh rows also when it is not live. Returns all the pins."""
+    """Have a definition get fresh rows every night, also when it is not live.
+
+    Args:
+        config: The store's config.
+        definition: A definition's id; by default, the live one's.
+        remove: Take the pin away instead.
+        spark: The session, for a store in a catalog.
+
+    Returns:
+        The ids of all the pinned definitions.
+
+    >>> len(stereostore.pin("config.yml")), stereostore.pin("config.yml", remove=True)
+    (1, [])
+    """
     store = open_store(load_config(config), spark)
     live = store.release.definition_id
     chosen = store.definition(definition or live).id
@@ -75,6 +114,7 @@ def pin(config: ConfigLike, definition: str | None = None, *, remove: bool = Fal
 
 
 def candidate(store: Store) -> str:
+    """The id of the definition that the last `refit` made."""
     found = [release.definition_id for release in store.releases().values() if release.outcome == "candidate"]
     if not found:
         raise SetupError("There is no candidate definition. `stereostore refit` makes one.")

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from stereostore.arrays import from_rows, pointers
+from stereostore.arrays import from_rows, indptr_of
 from stereostore.data import Features
 from stereostore.stereotypes.encoder import Encoder
 from stereostore.stereotypes.feature import assemble, contiguous, list_lengths
@@ -94,7 +94,7 @@ def list_array(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
 def flatten(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """A column of lists as CSR's row pointers and the values."""
     column = contiguous(column)
-    return pointers(list_lengths(column)), column.flatten()
+    return indptr_of(list_lengths(column)), column.flatten()
 
 
 def to_numpy(values: pa.Array) -> np.ndarray:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from stereostore.arrays import pointers
+from stereostore.arrays import indptr_of
 from stereostore.config.features import ColumnSpec, NominalSpec
 from stereostore.stereotypes.feature import MIN_USERS, Feature, FitOptions
 from stereostore.values.scalars import folded
@@ -45,7 +45,7 @@ class Words(NamedTuple):
         coded = pc.dictionary_encode(words.cast(pa.string()).fill_null(""))
         codes, own = coded.indices.to_numpy(), [key_of(spec, word) for word in coded.dictionary.to_pylist()]
         columns, keys = pd.factorize(np.array(own, object))
-        entries = np.ones(len(codes), np.int32), columns[codes], pointers(lengths)
+        entries = np.ones(len(codes), np.int32), columns[codes], indptr_of(lengths)
         flags = sp.csr_array(entries, shape=(len(lengths), len(keys)))
         flags.sum_duplicates()
         flags.data[:] = 1
