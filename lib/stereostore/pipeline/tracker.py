@@ -77,6 +77,7 @@ class Tracker:
         digest = hashlib.sha256(address.tables.encode()).hexdigest()[:8]
         self.default_name = "stereostore" if self.own else f"stereostore-{digest}"
         self.model = config.tracking.model or (f"{address.tables}.recommender" if address.unity else self.default_name)
+        self.unity = self.databricks and self.model.count(".") == 2  # only its registry takes a name of three parts
         self.tags = {STORE_TAG: address.tables}
 
     @cached_property
@@ -165,9 +166,9 @@ class Tracker:
             yield run.info.run_id
 
     def _registry_uri(self) -> str | None:
-        if self.databricks:  # only Unity Catalog takes a name of three parts, and it takes no other
-            return self.uri.replace("databricks", "databricks-uc", 1) if self.model.count(".") == 2 else self.uri
-        return self.uri if self.own else None
+        if self.unity:
+            return self.uri.replace("databricks", "databricks-uc", 1)
+        return self.uri if self.own or self.databricks else None
 
 
 def or_none(get: Callable[..., Any], *arguments: str) -> Any:
