@@ -1,5 +1,6 @@
 # The public names. lazy_loader reads this file at run time, and type checkers read it too.
 from .errors import ConflictError, GateError, InputError, SetupError, StereostoreError
+from .pipeline.changing import migrate
 from .pipeline.definitions import diff, pin, refit
 from .pipeline.describing import describe
 from .pipeline.drafting import init
@@ -36,6 +37,7 @@ __all__ = [
     "forget",
     "init",
     "join_as_of",
+    "migrate",
     "pin",
     "promote",
     "refit",

@@ -50,6 +50,12 @@ def _demo(result: Any, options: dict[str, Any]) -> str:
     return f"{result}\nNext: stereostore export {folder}/config.yml recommendations lists.parquet"
 
 
+def _forgotten(count: int, _: object) -> str:
+    if not count:
+        return "The live release had none of these users. They are barred from later runs."
+    return f"Forgotten, and barred from later runs. The live release had {count:,} of these users."
+
+
 def _releases(result: Any, _: object) -> str:
     return result.fillna({"parent_id": ""}).to_string(index=False, na_rep="") if len(result) else "No runs yet."
 
@@ -174,8 +180,14 @@ _COMMANDS = [
             _argument("users", nargs="*", metavar="USER_ID"),
             _argument("--table", "a table of ids, in a column named as the config's user id"),
         ],
-        lambda count, _: f"Forgotten, and barred from later runs. The live release had {count:,} of these users.",
+        _forgotten,
         after_failure="The users may not be gone yet: run `forget` again.",
+    ),
+    Command(
+        "migrate",
+        "bring a store of an earlier format up to date",
+        report=lambda live, _: f"The store has format {live.format_version}, and release {live.release_id} is live.",
+        after_failure=RERUN,
     ),
 ]
 COMMANDS = {command.name: command for command in _COMMANDS}
