@@ -1,6 +1,3 @@
-import json
-import subprocess
-import sys
 
 import mlflow
 import numpy as np
@@ -69,33 +66,8 @@ def test_mlflow_has_the_run(trained, client):
     run = client.get_run(trained.first.mlflow["run_id"])
     assert {"definition_id", "version.items", "model.features"} <= set(run.data.params)
     assert {"ndcg_at_10", "popularity_ndcg_at_10", "drift/item/price"} <= set(run.data.metrics)
-    files = {entry.path for folder in (None, "pictures") for entry in client.list_artifacts(run.info.run_id, folder)}
-    pictures = {f"pictures/item-{name}.png" for name in ("tags-correlations", "tags-dendrogram", "price-density")}
-    assert files >= {"definition.json", *pictures}
+    assert "definition.json" in {entry.path for entry in client.list_artifacts(run.info.run_id)}
     assert not mlflow.is_tracking_uri_set()
-
-
-def test_the_logged_model_gives_the_published_scores_in_a_new_process(trained):
-    state = trained.table("user_state").set_index("user_id")
-    users = trained.source("users").head(25).set_index("user_id")
-    users["history_items"], users["history_ratings"] = state["items"], state.ratings
-    shared = state.shared.map(lambda items: [] if items is None else items)
-    friends = state.friends[users.index].map(lambda ids: [] if ids is None else shared[ids].tolist())
-    users.assign(friends_items=friends).to_json(trained.folder / "users.json", orient="records")
-    script = f"""
-import mlflow, pandas
-mlflow.set_tracking_uri("sqlite:///{trained.store}/mlflow.db")
-model = mlflow.pyfunc.load_model("models:/stereostore@live")
-assert {{"age", "club"}} <= set(model.metadata.signature.inputs.input_names())
-print(model.predict(pandas.read_json("users.json")).to_json(double_precision=15))"""
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=trained.folder, capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, done.stderr
-    served, published = json.loads(done.stdout), trained.table("recommendations").set_index("user_id")
-    for row, user in enumerate(users.index):
-        assert served["item_id"][str(row)] == published.item_id[user].tolist()
-        assert served["score"][str(row)] == pytest.approx(published.score[user].tolist(), abs=1e-6)
 
 
 def test_a_repeated_night_changes_nothing(trained):

@@ -1,6 +1,7 @@
 """What the steps of one run share."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from stereostore.config import Config
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RunContext:
+    """One run's settings and inputs, and the release that it is making."""
+
     config: Config
     cluster: Cluster
     store: Store
@@ -52,12 +55,14 @@ class RunContext:
 
 
 def new_release(store: Store, inputs: "Inputs", definition: Definition, **fields: object) -> Release:
+    """The record of a run that is starting, with what its inputs and its definition say of themselves."""
     frames = {"item": inputs.items, "user": inputs.users}
     return Release.model_validate(
         {
             "release_id": store.live.next_id(),
             "parent_id": store.live.release and store.live.release.release_id,
             "definition_id": definition.id,
+            "started": datetime.now(UTC),
             "id_types": {entity: dict(frame.dtypes)[f"{entity}_id"] for entity, frame in frames.items()},
             "versions": inputs.versions,
             "figures": {f"rows/{table}": count for table, count in inputs.rows.items()},

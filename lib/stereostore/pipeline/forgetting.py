@@ -1,98 +1,200 @@
-"""Removing users from every table and every kept release, down to the bytes."""
+"""Removing users from every table, definition, record, bundle and logged model of a store, down to the bytes."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from stereostore.config import Config, ConfigLike, load_config
 from stereostore.errors import InputError
-from stereostore.pipeline.opening import Spark, cluster_of, open_store
-from stereostore.spark.session import Cluster
-from stereostore.store.release import KEYS
+from stereostore.pipeline import bundles, tracking
+from stereostore.pipeline.opening import Spark, cluster_of, id_types_of, open_store
+from stereostore.serving import online
+from stereostore.stereotypes import Definition, privacy
+from stereostore.stereotypes.rows import FEATURE_COLUMNS
+from stereostore.store.release import KEYS, Release
 from stereostore.store.store import Store
-from stereostore.store.tables import Rows, archive
 from stereostore.store.tombstones import Tombstones
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
 PERSONAL = [table for table, key in KEYS.items() if "user_id" in key or table == "item_audiences"]
+"""The tables with a column `user_id`."""
 MAX_IDS = 1_000_000
 
 
 def forget(
     config: ConfigLike, users: Iterable[str | int] = (), *, table: str | Path | None = None, spark: Spark = None
 ) -> int:
-    """Forget these users, and those in a table's id column. Returns how many of them the live release had."""
+    """Remove users from all that the store keeps, and bar them from later runs.
+
+    Args:
+        config: The store's config.
+        users: Their ids.
+        table: A table of up to a million more, in a column named like the config's user id.
+        spark: The session to use. Only `table` and a store in a catalog need one.
+
+    Returns:
+        How many of them the live release had.
+
+    Raises:
+        InputError: An id matches nobody, but another spelling of it does. Nobody has been forgotten.
+
+    >>> stereostore.forget("config.yml", ["user-3"])  # doctest: +SKIP
+    1
+    """
     config = load_config(config)
     store, ids = open_store(config, spark), [str(user) for user in ([users] if isinstance(users, str | int) else users)]
     release = store.release
     if not ids and not table:
         raise InputError("Name the users to forget, or a table of them.")
-    with cluster_of(config, spark) as handle:
-        ids += _ids_in(config, handle, str(table)) if table else []
-        if release.id_types["user"] == "bigint":
-            if wrong := [user for user in ids if not user.strip().removeprefix("-").isdecimal()]:
-                raise InputError(f"The store's user ids are integers, and {wrong[0]!r} is not one.")
-            ids = [str(int(user)) for user in ids]
-        else:
-            ids += [user.strip() for user in ids]
-        with store.changing():
-            tombstones = Tombstones(store)
-            tombstones.add(ids)
-            people = store.frame(handle.spark, release, "user_coordinates")
-            found = people.where(tombstones.marks(people.user_id)).count()
-            finish(store, handle.spark)
+    ids += _ids_in(config, spark, str(table)) if table else []
+    if id_types_of(store).get("user") == "bigint":
+        if wrong := [user for user in ids if not re.fullmatch(r"\s*[-+]?[0-9]+\s*", user)]:
+            raise InputError(f"The store's user ids are integers, and {wrong[0]!r} is not one.")
+        ids = [str(int(user)) for user in ids]
+    else:
+        ids += [user.strip() for user in ids]
+    with store.changing():
+        tombstones, named = Tombstones(store), pc.unique(pa.array(ids, pa.string()))
+        _refuse_misspelt(store, tombstones, named)
+        found = len(_among(_users(store, "user_coordinates", release.parts["user_coordinates"]), named))
+        tombstones.add(named.to_pylist())
+        finish(config, store)
     return found
 
 
-def finish(store: Store, spark: "SparkSession") -> None:
-    """Remove whoever has a tombstone and may still be in a table. A night does so too, after a `forget` was killed."""
+def finish(config: Config, store: Store) -> None:
+    """Remove whoever has a tombstone and may still be somewhere. After a kill, it starts again from the top."""
     tombstones = Tombstones(store)
-    if len(tombstones.hashes) == store.live.purged:
+    if not len(tombstones) or (len(tombstones) == store.live.purged and not bundles.outdated(store)):
         return
-    store.advance()  # a job that read its inputs before the tombstones now cannot publish
+    # With this commit, a job that read its inputs before the tombstones can no longer publish.
+    store.advance(purged=0, key_fingerprint=tombstones.fingerprint)
     store.prune()
-    retained, names = store.retained(), store.tables.names()
-    personal = [table for table in PERSONAL if archive(table) in names]
-    for table in personal:
-        for part in sorted({part for release in retained for part in release.parts.get(table, [])}):
-            if (rest := _without(store, spark, tombstones, table, part)) is not None:
-                store.tables.write(table, part, rest)
-    store.advance()
-    for table in personal:
-        store.tables.erase(table)
-    store.advance(purged=len(tombstones.hashes))
+    _clean_tables(store, tombstones)
+    _clean_definitions(store)
+    store.amend(one.model_copy(update={"notes": privacy.scrub_notes(one.notes)}) for one in store.releases().values())
+    bundles.rebuild(config, store, store.retained())
+    for table in {*PERSONAL, *privacy.TABLES} & {*store.tables.archived()} | {"releases", "live"}:
+        store.tables.erase(table, store.in_flight)
+    online.purge(store)
+    tracking.forget(config, store)
+    store.advance(purged=len(tombstones))
 
 
-def _without(store: Store, spark: "SparkSession", tombstones: Tombstones, table: str, part: str) -> "Rows | None":
-    """The part's rows with no trace of the forgotten; None if they have none now."""
-    from pyspark.sql import Window
-    from pyspark.sql import functions as sf
-
-    rows, own = store.tables.frame(spark, table, [part]), tombstones.marks(sf.col("user_id"))
-    if table == "user_state":
-        if rows.where(own | sf.exists("friends", tombstones.marks)).isEmpty():
-            return None
-        return rows.where(~own).withColumn("friends", sf.filter("friends", lambda friend: ~tombstones.marks(friend)))
-    once = rows.where("rank = 1") if KEYS[table] == ["user_id", "rank"] else rows  # hashing ids takes most of the time
-    if not len(found := once.where(own).select("user_id").distinct().toArrow()):
-        return None
-    ids = spark.createDataFrame(found)
-    if table != "item_audiences":
-        return store.tables.without(table, [part], ids)
-    rank = sf.row_number().over(Window.partitionBy("item_id").orderBy("rank"))
-    return rows.join(ids, "user_id", "left_anti").withColumn("rank", rank).select(rows.columns)
+def _clean_tables(store: Store, tombstones: Tombstones) -> None:
+    """Rewrite each part that names a forgotten user. An id is hashed once, however many parts have it."""
+    seen = forgotten = pa.array([], pa.string())
+    for table, part in _retained_parts(store, PERSONAL):
+        present = _users(store, table, [part])
+        fresh = _among(present, seen, invert=True)
+        seen, forgotten = pa.concat_arrays([seen, fresh]), pa.concat_arrays([forgotten, tombstones.among(fresh)])
+        if not len(gone := _among(present, forgotten)):
+            continue
+        if table == "item_audiences":  # a short list for each new item, so it fits the driver
+            rows = _without(gone, store.tables.scan(table, [part]).to_table())
+            rows = rows.sort_by([("item_id", "ascending"), ("rank", "ascending")])
+            ranks = rows.select(["item_id"]).to_pandas().groupby("item_id").cumcount().to_numpy(np.int32) + 1
+            store.tables.write(table, part, rows.set_column(rows.schema.get_field_index("rank"), "rank", [ranks]))
+        else:
+            store.tables.rewrite(table, part, partial(_without, gone))
 
 
-def _ids_in(config: Config, handle: Cluster, table: str) -> list[str]:
+def _without(ids: pa.Array, rows: pa.RecordBatch) -> pa.RecordBatch:
+    """The other users' rows, with these users gone from their lists of friends too."""
+
+    def stays(users: pa.Array) -> pa.Array:
+        return pc.invert(pc.is_in(users, ids.cast(users.type)))
+
+    rows = rows.filter(stays(rows["user_id"]))
+    if "friends" not in rows.column_names:
+        return rows
+    lists = rows["friends"]
+    kept = stays(lists.flatten())
+    sizes = np.bincount(pc.list_parent_indices(lists).filter(kept).to_numpy(), minlength=len(lists))
+    offsets = pa.array(np.r_[0, sizes.cumsum()], pa.int32())
+    friends = pa.ListArray.from_arrays(offsets, lists.flatten().filter(kept), lists.type, mask=lists.is_null())
+    return rows.set_column(rows.schema.get_field_index("friends"), rows.schema.field("friends"), friends)
+
+
+def _clean_definitions(store: Store) -> None:
+    """Take the values that few users have out of every definition, and out of the tables that repeat them."""
+    definitions: dict[str, Definition] = {}
+    for name in filter(re.compile(r"[0-9a-f]{16}\.json").fullmatch, (store.files / "definitions").names()):
+        stored = store.definition(name.removesuffix(".json"))
+        definitions[stored.id] = scrubbed = privacy.scrub(stored, _coordinates_under(store, stored.id))
+        if scrubbed.json != stored.json:
+            store.save_definition(scrubbed)
+    for table, part in _retained_parts(store, privacy.TABLES):
+        rows = store.tables.scan(table, [part]).to_table()
+        if (clean := privacy.scrub_table(table, rows, definitions)) != rows:
+            store.tables.write(table, part, clean)
+
+
+def _coordinates_under(store: Store, definition_id: str) -> Iterable[pa.Table | pa.RecordBatch] | None:
+    """The latest coordinates that the store has under a definition, one row a user."""
+    under, columns = ("definition_id", pa.array([definition_id])), ["user_id", *FEATURE_COLUMNS]
+    for table in "user_coordinates", "pinned_user_coordinates":
+        for release in store.retained():
+            if table in release.parts and store.scan(release, table, under, ["user_id"]).count_rows():
+                return store.scan(release, table, under, columns).to_batches()
+    history = store.scan(store.release, "user_history", under, [*columns, "valid_from", "deleted"]).to_table()
+    history = history.filter(~pc.field("deleted")).sort_by([("valid_from", "descending")])
+    return [history.take(pc.index_in(pc.unique(history["user_id"]), history["user_id"]))] if len(history) else None
+
+
+def _refuse_misspelt(store: Store, tombstones: Tombstones, named: pa.Array) -> None:
+    """Forgetting 42 must not pass for forgetting 0042. Nor may it remove 0042, who could be somebody else."""
+    known = _users(store, "user_history", store.release.parts["user_history"])
+    unknown = _among(named, known, invert=True)
+    others = _among(known, named, invert=True)
+    spellings = others.take(pc.index_in(_loosely(unknown), _loosely(others)))
+    suspects = dict(
+        zip(unknown.filter(spellings.is_valid()).to_pylist(), spellings.drop_null().to_pylist(), strict=True)
+    )
+    done = set(tombstones.among(pa.array(suspects, pa.string())).to_pylist())
+    if problems := [
+        f"The store has no user {given!r}, but it has {like!r}."
+        for given, like in suspects.items()
+        if given not in done
+    ]:
+        raise InputError(*problems[:5], "Nobody was forgotten. Write each id as the store has it, or leave it out.")
+
+
+def _loosely(ids: pa.Array) -> pa.Array:
+    """Without what exports and spreadsheets change: case, spaces, leading zeros and a final .0."""
+    return pc.replace_substring_regex(pc.utf8_lower(pc.utf8_trim_whitespace(ids)), r"^\+?0*([0-9]+)(\.0*)?$", r"\1")
+
+
+def _users(store: Store, table: str, parts: Sequence[str]) -> pa.Array:
+    """The distinct user ids in some parts, as text."""
+    columns = ["user_id", "friends"] if table == "user_state" else ["user_id"]
+    found = [store.tables.distinct(table, part, column).cast(pa.string()) for part in parts for column in columns]
+    return pc.unique(pa.chunked_array(found, pa.string())).drop_null()
+
+
+def _among(ids: pa.Array, others: pa.Array, invert: bool = False) -> pa.Array:
+    found = pc.is_in(ids, others)
+    return ids.filter(pc.invert(found) if invert else found)
+
+
+def _retained_parts(store: Store, tables: Iterable[str]) -> list[tuple[str, str]]:
+    retained: list[Release] = store.retained()
+    return sorted({(table, part) for table in tables for one in retained for part in one.parts.get(table, [])})
+
+
+def _ids_in(config: Config, spark: Spark, table: str) -> list[str]:
     """The table is read as a user table would be, by the name that the config gives the id."""
     from stereostore.sources import read_inputs
 
     column = config.users.id if config.users else config.interactions.user if config.interactions else "user_id"
     listing = load_config({"store": config.store, "items": {"source": table, "id": column}})
     try:
-        ids = read_inputs(handle, listing).items.select("item_id").limit(MAX_IDS + 1).toArrow().column(0)
+        with cluster_of(config, spark) as handle:
+            ids = read_inputs(handle, listing).items.select("item_id").limit(MAX_IDS + 1).toArrow().column(0)
     except InputError as error:
         raise InputError(
             f"Cannot read the ids to forget from the column {column!r} of {table}:", *error.problems

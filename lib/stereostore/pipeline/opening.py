@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from stereostore.config import Config, ConfigLike, load_config
 from stereostore.errors import SetupError
-from stereostore.sources.paths import check_paths, sources
-from stereostore.spark.session import Cluster, cluster, session
+from stereostore.pipeline.sessions import session_of
+from stereostore.sources.paths import check_paths
+from stereostore.spark.session import Cluster, cluster
 from stereostore.store.address import locate
 from stereostore.store.store import Store
 from stereostore.store.tombstones import Tombstones
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 Spark: TypeAlias = "SparkSession | None"
 Progress = Callable[[str], None]
-SMALL_BYTES = 32 * 2**20
 
 
 def quiet(_: str) -> None:
@@ -30,7 +29,7 @@ def quiet(_: str) -> None:
 
 def session_for(config: Config, spark: Spark = None) -> Spark:
     """A session, if the store cannot be opened without one."""
-    return spark or (_session(config) if locate(config).catalog else None)
+    return spark or (session_of(config) if locate(config).catalog else None)
 
 
 def open_store(config: Config, spark: Spark = None) -> Store:
@@ -46,24 +45,47 @@ def open_with_sources(config: ConfigLike, spark: Spark = None) -> tuple[Config, 
 
 @contextmanager
 def cluster_of(config: Config, spark: Spark = None) -> Iterator[Cluster]:
-    with cluster(spark or _session(config)) as handle:
+    with cluster(spark or session_of(config)) as handle:
         yield handle
 
 
-def inputs_of(config: Config, handle: Cluster, store: Store, as_of: datetime | None = None) -> "Inputs":
-    """Without the forgotten users, and with ids of the types that the store has."""
+def inputs_of(config: Config, handle: Cluster, store: Store, **cuts: datetime | None) -> "Inputs":
+    """Read without the forgotten users, and with ids of the store's types. `cuts` are the dates of `read_inputs`."""
     from stereostore.sources import read_inputs
 
-    tombstones, release = Tombstones(store), store.live.release
-    excluded = tombstones.marks if tombstones.hashes else None
-    return read_inputs(handle, config, excluded=excluded, as_of=as_of, id_types=release.id_types if release else None)
+    tombstones = Tombstones(store)
+    remover = tombstones.remover(handle.spark, handle.keep) if len(tombstones) else None
+    return read_inputs(handle, config, without_forgotten=remover, id_types=id_types_of(store), **cuts)
+
+
+def id_types_of(store: Store) -> dict[str, str]:
+    """The types of id to which the store is bound. One that has never had a user is bound to none for users."""
+    if not (release := store.live.release):
+        return {}
+    if release.figures.get("total/user/rows") == 0 and not store.scan(release, "user_history").count_rows():
+        return {"item": release.id_types["item"]}
+    return release.id_types
 
 
 def check(config: ConfigLike, *, spark: Spark = None) -> list[str]:
-    """Read every input and write nothing. Returns notes on the tables, or raises one InputError for all problems."""
+    """Read every input, and write nothing.
+
+    Args:
+        config: The store's config.
+        spark: The session to use, by default the active one or a new local one.
+
+    Returns:
+        Notes on the tables.
+
+    Raises:
+        InputError: It lists the problems of all the tables.
+
+    >>> stereostore.check("config.yml")[0]  # doctest: +SKIP
+    'items: 2,000 usable rows'
+    """
     config, store = open_with_sources(config, spark)
     with cluster_of(config, spark) as handle:
-        inputs = inputs_of(config, handle, store)
+        inputs = inputs_of(config, handle, store, now=datetime.now(UTC))
     return [f"{table}: {count:,} usable rows" for table, count in inputs.rows.items()] + inputs.notes
 
 
@@ -74,16 +96,3 @@ def moment(value: datetime | str | None) -> datetime:
     except ValueError:
         raise SetupError(f"{value!r} is not a date. Write it as 2026-03-31 or 2026-03-31T02:00:00Z.") from None
     return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
-
-
-def _session(config: Config) -> "SparkSession":
-    address, settings = locate(config), {}
-    if address.catalog:  # a local session's catalog would end with the process
-        settings = {
-            "spark.sql.catalogImplementation": "hive",
-            "spark.sql.warehouse.dir": str(address.files / "warehouse"),
-            "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{address.files / 'metastore'};create=true",
-        }
-    paths = [Path(config.resolve(source.source)) for source in sources(config).values()]
-    size = sum(file.stat().st_size for path in paths for file in [path, *path.rglob("*")] if file.is_file())
-    return session(settings | config.spark, small=all(map(Path.exists, paths)) and size < SMALL_BYTES)

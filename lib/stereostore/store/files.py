@@ -16,6 +16,7 @@ from typing import Any
 from filelock import FileLock
 from pyarrow import fs
 
+from stereostore.environment import on_databricks
 from stereostore.errors import SetupError
 
 MARKER = "_COMPLETE"
@@ -54,7 +55,14 @@ class Location:
     @property
     def on_disk(self) -> bool:
         """Whether it can be mapped, renamed and locked, which neither an object store nor a Volume promises."""
-        return not self.is_uri and not self.uri.startswith(("/Volumes/", "/dbfs/"))
+        return not self.is_uri and not (on_databricks() and self.uri.startswith(("/Volumes/", "/dbfs/")))
+
+    @property
+    def for_spark(self) -> str:
+        """Its name in Spark, whatever Spark's default file system is."""
+        if self.on_disk:
+            return f"file://{self.uri}"
+        return re.sub("^s3:", "s3a:", self.uri) if self.is_uri else f"dbfs:{self.uri.removeprefix('/dbfs')}"
 
     def filesystem(self) -> tuple[fs.FileSystem, str]:
         """Arrow's file system for it, and its path there."""
@@ -63,6 +71,11 @@ class Location:
         scheme, bucket, *path = re.sub("^s3a:", "s3:", self.uri.rstrip("/")).replace("://", "/", 1).split("/")
         disk, root = fs.FileSystem.from_uri(f"{scheme}://{bucket}")  # the path is text, not percent-encoded
         return disk, "/".join([root.rstrip("/"), *path])
+
+    @property
+    def as_pattern(self) -> str:
+        """Its name for Spark's readers, which take paths as globs."""
+        return re.sub(r"([\\*?\[\]{}])", r"\\\1", self.for_spark)
 
     def exists(self) -> bool:
         disk, path = self.filesystem()

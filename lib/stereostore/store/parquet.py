@@ -11,17 +11,19 @@ from pyarrow import fs
 from stereostore.errors import SetupError
 from stereostore.store.release import KEYS
 
+SMALL_ROW_GROUP, LARGE_ROW_GROUP = 2**18, 2**24
+"""In bytes."""
 Fields = list[dict]
 """Columns, in the JSON form that Delta and Spark share."""
 
 
 def row_group_bytes(table: str) -> int:
     """A reader that wants one id decodes one row group, so tables with one row an id have small ones."""
-    return 2**18 if len(KEYS[table]) == 1 else 2**24
+    return SMALL_ROW_GROUP if len(KEYS[table]) == 1 else LARGE_ROW_GROUP
 
 
-def fields_of(schema: pa.Schema) -> Fields:
-    return json.loads(Schema.from_arrow(schema).to_json())["fields"]
+def field_of(field: pa.Field) -> dict:
+    return json.loads(Schema.from_arrow(pa.schema([field.with_nullable(True)])).to_json())["fields"][0]
 
 
 def delta_schema(fields: Fields) -> Schema:

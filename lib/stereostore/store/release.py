@@ -1,13 +1,16 @@
 """The records of a store. A release names immutable *parts* of archive tables, and `live` names a release."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+ID_PATTERN = r"\d{6,}-[0-9a-f]{6}"
+"""A release's id: a version of `live`, and a random suffix."""
 LISTS = ("recommendations", "new_item_recommendations", "item_audiences")
 KEYS = {
     "item_coordinates": ["item_id"],
@@ -66,6 +69,8 @@ LIVE = pa.schema(
 class Release(BaseModel):
     """What one run did. `parts` and `bundle` may be those of an earlier release, where nothing changed."""
 
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     release_id: str
     parent_id: str | None
     date: datetime
@@ -74,6 +79,9 @@ class Release(BaseModel):
     reason: str | None = None
     parts: Parts = {}
     bundle: str | None = None
+    """The name of its serving bundle, which ends with the id of the release that trained the model."""
+    started: datetime | None = None
+    """When the run began, whatever its `date`."""
     digests: dict[str, str] = {}
     """Of the content that the `item` and `user` coordinates, the `pinned` ones and the `lists` were made from."""
     id_types: dict[str, str] = {}
@@ -83,6 +91,8 @@ class Release(BaseModel):
     figures: dict[str, float] = {}
     """Counts, and by feature the shares of missing and unknown values and the drift."""
     validation: dict[str, float] = {}
+    baseline: dict[str, float] = {}
+    """What the gates compare the next release with."""
     notes: list[str] = []
     mlflow: dict[str, str] = {}
     """The run, and the registered model with its version."""
@@ -109,7 +119,7 @@ class Release(BaseModel):
 class Live(BaseModel):
     """The one row of the `live` table. Every change of it takes the next version, or loses to one that did."""
 
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True, ser_json_inf_nan="constants")
 
     version: int = Field(default=0, alias="turn")
     """Stored as `turn`, its name in format 1."""
@@ -119,6 +129,10 @@ class Live(BaseModel):
     pins: list[str] = []
     purged: int = 0
     """How many forgotten users are known to have left the tables."""
+    key_fingerprint: str | None = None
+    """The hash of `forgotten.key`."""
+    rolling_back: bool = False
+    """Whether a rollback has swapped its release in but not ended, so that a rerun must not go further back."""
 
     @property
     def turn(self) -> int:  # TEMPORARY
@@ -127,10 +141,6 @@ class Live(BaseModel):
     def next_id(self) -> str:
         """A release's id starts with the only version in which it can be published. So do the names of its parts."""
         return f"{self.version + 1:06d}-{secrets.token_hex(3)}"
-
-    def in_flight(self, part: str) -> bool:
-        """Whether the run that wrote the part could still publish it."""
-        return int(part.partition("-")[0]) > self.version
 
     def row(self) -> pa.Table:
         parts = self.release.parts if self.release else {}
@@ -142,3 +152,10 @@ class Live(BaseModel):
             "record": self.model_dump_json(),
         }
         return pa.Table.from_pylist([row], LIVE)
+
+
+def kept_ids(releases: Sequence[Release], count: int, days: int) -> list[str]:
+    """Of releases that are in order from the latest: the first `count`, and the latest of each of the first `days`."""
+    dates = [release.date.date() for release in releases]
+    daily = [dates.index(date) for date in dict.fromkeys(dates)][:days]
+    return [release.release_id for index, release in enumerate(releases) if index < count or index in daily]
