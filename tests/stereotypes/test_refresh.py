@@ -3,6 +3,7 @@
 import json
 import shutil
 from html import escape
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -82,6 +83,22 @@ def test_the_encoder_may_move_and_refit_needs_only_the_stores_copy(shop, spark, 
     config.write_text(settings.replace("my encoder", "none"))
     with pytest.raises(SetupError, match="'title' has other settings"):
         stereostore.run(config, spark=spark)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("driver_rows", [0, 1000])
+def test_rows_of_format_1_gain_attributes_and_a_pinned_definition_gets_rows(spark, tmp_path, monkeypatch, driver_rows):
+    monkeypatch.setitem(DRIVER_ROWS, "sparse", driver_rows)
+    shop = Shop(tmp_path, spark)
+    shutil.unpack_archive(Path(__file__).parents[1] / "store" / "format-1.zip", tmp_path)
+    before, history = shop.delta("item_coordinates"), shop.delta("item_history")
+    shop.pin(shop.refit().definition_id)
+    shop.run(coordinates_only=True)
+    after = shop.delta("item_coordinates")
+    assert_same({"items": before}, {"items": after[before.columns]})
+    assert all("brand" in json.loads(text) for text in after.attributes)
+    assert len(shop.delta("item_history")) == len(history)
+    assert shop.delta("pinned_item_coordinates").item_id.tolist() == before.item_id.tolist()
 
 
 def test_describe_writes_a_page_with_shares_examples_and_pictures(shop, tmp_path):
