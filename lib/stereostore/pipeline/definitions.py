@@ -12,6 +12,7 @@ from stereostore.config import Config, ConfigLike, load_config
 from stereostore.config.features import NO_ENCODER, FeatureSpec
 from stereostore.errors import SetupError
 from stereostore.pipeline import tracking
+from stereostore.pipeline.changing import changing
 from stereostore.pipeline.context import RunContext, new_release
 from stereostore.pipeline.opening import (
     Progress,
@@ -53,10 +54,11 @@ def refit(
     """
     now = moment(date)
     config, store = open_with_sources(config, spark)
+    tracking.check(config, store)
     progress("Reading the inputs")
     with cluster_of(config, spark) as handle:
-        inputs = inputs_of(config, handle, store)
-        with store.changing():
+        inputs = inputs_of(config, handle, store, now=now)
+        with changing(config, store):
             progress("Finding stereotypes")
             live = store.definition(store.release.definition_id) if store.live.release else None
             definition = fit(config, inputs, live)
@@ -66,6 +68,7 @@ def refit(
             write(context, [])
             tracking.log(context)
             store.record(release)
+            store.prune()
     return release
 
 
@@ -105,10 +108,11 @@ def pin(config: ConfigLike, definition: str | None = None, *, remove: bool = Fal
     >>> len(stereostore.pin("config.yml")), stereostore.pin("config.yml", remove=True)
     (1, [])
     """
-    store = open_store(load_config(config), spark)
+    config = load_config(config)
+    store = open_store(config, spark)
     live = store.release.definition_id
     chosen = store.definition(definition or live).id
-    with store.changing():
+    with changing(config, store, purge=False):
         store.advance(pins=sorted({*store.live.pins} - {chosen} if remove else {*store.live.pins, chosen}))
     return store.live.pins
 
