@@ -14,6 +14,7 @@ from .pipeline.nightly import backfill, promote, run
 from .pipeline.opening import check
 from .pipeline.point_in_time import join_as_of
 from .pipeline.starting import demo
+from .serving.matrices import to_csr
 from .serving.reader import Reader
 from .transformer import StereotypeEncoder
 
@@ -44,4 +45,5 @@ __all__ = [
     "releases",
     "rollback",
     "run",
+    "to_csr",
 ]

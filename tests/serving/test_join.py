@@ -53,8 +53,13 @@ def test_a_spark_frame_gets_the_same_and_ml_vectors(restocked, log, spark):
     stored = reader.coordinates("user", rows.user_id[:42]).values.toarray()
     assert np.array_equal([vector.toArray() for vector in found.user_features[:42]], stored)
     assert found.user_features[42:].isna().all()
-    for vector, values in zip(found.user_taste_features[:42], expected.user_taste_values, strict=False):
-        assert (vector.size, vector.values.tolist()) == (len(reader.definition.item.names()), values.tolist())
+    tastes = stereostore.to_csr(
+        expected.user_taste_indices, expected.user_taste_values, len(reader.definition.item.names())
+    )
+    assert np.array_equal([vector.toArray() for vector in found.user_taste_features[:42]], tastes[:42].toarray())
+    assert tastes[:42].nnz > tastes[42:].nnz == 0
+    with pytest.raises(InputError, match="must lie below 2"):
+        stereostore.to_csr(expected.user_indices, expected.user_values, 2)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -127,3 +128,15 @@ def test_a_table_gives_the_rows_of_some_ids(trained, reader):
         reader.table("recommendations", ["user-9"]).item_id.tolist() == reader.recommend_for("user-9").item_id.tolist()
     )
     assert Reader(trained.store.as_uri()).release_id == reader.release_id
+
+
+def test_a_store_of_format_1_gives_all_but_lists_until_it_is_migrated(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "store" / "format-1.zip", tmp_path)
+    reader = Reader(tmp_path / "store")
+    assert len(reader.table("recommendations", ["user-3"])) == 10
+    assert reader.coordinates("item", ["item-7"], "both").values.nnz > 0
+    [bundle] = (tmp_path / "store" / "bundles").glob(reader.release_id)
+    for opened in reader, Reader(bundle):
+        assert opened.encode("user", {"age": 31}).values.nnz == 1
+        with pytest.raises(SetupError, match="stereostore migrate"):
+            opened.recommend()

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from stereostore.activity import Activity, Timeline, as_table, taste
+from stereostore.arrays import from_rows
 from stereostore.serving.lookup import IdIndex
 from stereostore.stereotypes.rows import flatten, to_numpy
 
@@ -55,8 +56,8 @@ class CoordinateVersions:
 
     def stereotypes(self) -> sp.csr_array:
         indptr, indices = flatten(self.rows["indices"])
-        entries = to_numpy(flatten(self.rows["values"])[1]), to_numpy(indices), indptr
-        return sp.csr_array(entries, shape=(len(self.rows), entries[1].max(initial=0) + 1))
+        values, columns = to_numpy(flatten(self.rows["values"])[1]), to_numpy(indices)
+        return from_rows(values, columns, indptr, columns.max(initial=0) + 1)
 
 
 def events_of(state: pa.Table) -> pa.Table:

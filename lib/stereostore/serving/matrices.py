@@ -3,13 +3,17 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse as sp
 
+from stereostore.arrays import from_rows
 from stereostore.data import Features
+from stereostore.errors import InputError
 from stereostore.serving.requests import Entity, Id, check_choice
 from stereostore.serving.snapshot import ReleaseSnapshot
-from stereostore.stereotypes.rows import FEATURE_COLUMNS, features
+from stereostore.stereotypes.rows import FEATURE_COLUMNS, features, flatten, to_numpy
 from stereostore.values.records import Metadata
 
 Vector = Literal["stereotypes", "raw", "both"]
@@ -26,6 +30,24 @@ class Matrix(NamedTuple):
     def to_frame(self) -> pd.DataFrame:
         """Dense, so for a few rows."""
         return pd.DataFrame(self.values.toarray(), self.ids, self.columns)
+
+
+def to_csr(indices: Iterable, values: Iterable, width: int) -> sp.csr_array:
+    """A pair of list columns, such as `item_indices` and `item_values`, as a matrix. A null is a row of zeros.
+
+    Args:
+        indices: Each row's columns.
+        values: Each row's values.
+        width: The number of columns, such as `len(reader.definition.item.names())`.
+
+    >>> stereostore.to_csr([[0, 2], None], [[1, 0.5], None], 3).toarray().tolist()
+    [[1.0, 0.0, 0.5], [0.0, 0.0, 0.0]]
+    """
+    indptr, columns = flatten(pa.array(indices, pa.list_(pa.int32()), from_pandas=True))
+    ends, numbers = flatten(pa.array(values, pa.list_(pa.float32()), from_pandas=True))
+    if not np.array_equal(indptr, ends) or not ((to_numpy(columns) >= 0) & (to_numpy(columns) < width)).all():
+        raise InputError(f"Each row needs as many values as indices, and its indices must lie below {width}.")
+    return from_rows(to_numpy(numbers), to_numpy(columns), indptr, width)
 
 
 def coordinates(snapshot: ReleaseSnapshot, entity: Entity, ids: Iterable[Id] | None, vector: Vector) -> Matrix:
