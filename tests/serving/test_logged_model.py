@@ -1,16 +1,14 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
 
+from servers import HOST, free_ports, listens, running
 from stereostore import Reader
 
 VISITOR = {"Club": "camping", "history_items": ["item-7"]}
@@ -84,36 +82,21 @@ def test_mlflow_serves_it_in_an_environment_made_from_its_requirements(restocked
     lock = Path(__file__).parents[2] / "requirements.lock"
     subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path / "venv"], check=True)
     subprocess.run([*uv, "pip", "install", "-p", python, "-r", path / "requirements.txt", "-c", lock], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    [port], reader = free_ports(1), Reader(restocked.store)
     environment = os.environ | {"PATH": f"{python.parent}:{os.environ['PATH']}", "PYTHONPATH": ""}
-    command = ["mlflow", "models", "serve", "-m", path, "--env-manager", "local", "--host", "127.0.0.1", "--port", port]
-    server, http = psutil.Popen(command, cwd=tmp_path, env=environment), requests.Session()
-    http.trust_env = False
+    command = ["mlflow", "models", "serve", "-m", path, "--env-manager", "local", "--host", HOST, "--port", port]
 
     def post(**request):
-        return http.post(f"http://127.0.0.1:{port}/invocations", json=request, timeout=120)
+        return requests.post(f"http://{HOST}:{port}/invocations", json=request, timeout=120)
 
-    try:
-        for _ in range(600):
-            assert server.poll() is None
-            with socket.socket() as probe:
-                if not probe.connect_ex(("127.0.0.1", int(port))):
-                    break
-            time.sleep(0.3)
-        reader = Reader(restocked.store)
+    with running(command, tmp_path, lambda: listens(port), environment):
         visitor = reader.recommend({"club": "camping"}, ["item-7"], n=3).item_id.tolist()
         for form in "dataframe_records", "inputs", "instances":
-            assert [row["item_id"] for row in post(**{form: [VISITOR]}, params={"n": 3}).json()["predictions"]] == [
-                visitor
-            ]
+            [row] = post(**{form: [VISITOR]}, params={"n": 3}).json()["predictions"]
+            assert row["item_id"] == visitor
             assert len(post(**{form: [{}]}).json()["predictions"]) == 1
         [known] = post(dataframe_records=[{"user_id": "user-3"}]).json()["predictions"]
         assert known["item_id"] == reader.recommend_for("user-3").item_id.tolist()
         refused = post(dataframe_records=[{"clubb": "camping"}])
         assert (refused.status_code, "Did you mean 'club'" in refused.text) == (400, True)
-    finally:
-        for process in [*server.children(recursive=True), server]:
-            process.kill()
-        server.wait()
-        shutil.rmtree(tmp_path / "venv")
+    shutil.rmtree(tmp_path / "venv")

@@ -30,7 +30,7 @@ OPTIONS = ("n", "new", "where", "only", "exclude")
 OUTPUTS = ["item_id", "score", "tier", "release_id", "user_source"]
 REQUIREMENTS = (
     *("deltalake", "filelock", "lazy-loader", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml"),
-    *("scipy", "threadpoolctl", "xgboost", "xgboost-cpu"),
+    *("regex", "scikit-learn", "scipy", "threadpoolctl", "xgboost", "xgboost-cpu"),
 )
 """What serving imports. Of XGBoost's two packages, only the installed one is named."""
 SENTENCE_ENCODER_REQUIREMENTS = ("huggingface-hub", "onnxruntime", "tokenizers")
