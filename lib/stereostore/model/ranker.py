@@ -4,7 +4,7 @@ The regression needs few examples, so a small shop gets a sound order. The trees
 which user, and earn more of the score as the examples grow.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -16,10 +16,14 @@ if TYPE_CHECKING:
     import xgboost
 
 TREES = {"max_depth": 5, "eta": 0.15, "lambda": 100, "min_child_weight": 20, "colsample_bytree": 0.5, "max_bin": 64}
-PENALTY = 30.0
-NEWTON_STEPS = 5
-KNEE = 0.3
-"""A signal is linear up to this quantile of its sizes, and logarithmic beyond."""
+PENALTY, BAND_PENALTY, RELATIVE = 30.0, 100.0, 0.0
+LENGTH='user.interactions'
+BANDS=(1,4,16)
+MONO=False
+SIGNED=lambda n: True
+NEWTON_STEPS = 4
+KNEE, LOWEST_KNEE = 0.3, 0.02
+"""A signal is linear up to this quantile of its sizes, or this share of their mean, and logarithmic beyond."""
 
 
 @dataclass(frozen=True)
@@ -47,19 +51,19 @@ class Examples:
 class _Loss:
     """The logistic loss. With `free`, each query has an intercept, so that nothing is spent on telling users apart."""
 
-    def __init__(self, examples: Examples, free: bool) -> None:
-        self.labels = examples.labels.astype(np.float32)
-        self.weights = np.repeat(examples.weights / examples.weights.mean(), examples.sizes).astype(np.float32)
-        self.sizes = examples.sizes if free else np.array([len(self.labels)])
+    def __init__(self, labels: np.ndarray, sizes: np.ndarray, weights: np.ndarray, free: bool) -> None:
+        self.labels, self.weights = labels.astype(np.float32), np.repeat(weights, sizes).astype(np.float32)
+        self.sizes = sizes if free else np.array([len(labels)])
         self.starts = indptr_of(self.sizes)[:-1]
-        hits = np.add.reduceat(self.labels, self.starts)
+        hits = self.total(self.labels)
         self.intercepts = np.log((hits + 0.1) / (self.sizes - hits + 0.1)).astype(np.float32)
 
-    def derivatives(self, margins: np.ndarray, _: object = None) -> tuple[np.ndarray, np.ndarray]:
-        for step in range(3):
+    def derivatives(self, margins: np.ndarray, _: object = None, steps: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """After moving the intercepts some steps of Newton's method."""
+        for step in range(steps + 1):
             chances = 0.5 + 0.5 * np.tanh((margins + np.repeat(self.intercepts, self.sizes)) / 2)
             slopes, curvatures = (chances - self.labels) * self.weights, chances * (1 - chances) * self.weights
-            if step < 2:
+            if step < steps:
                 self.intercepts -= (self.total(slopes) / (self.total(curvatures) + 1e-2)).clip(-2, 2)
         return slopes, curvatures
 
@@ -72,6 +76,7 @@ class Ranker:
     names: list[str]
     knees: np.ndarray
     slopes: np.ndarray
+    """(bands, names)"""
     trees: np.ndarray
     """The bytes of XGBoost's own format, which holds no code."""
 
@@ -80,34 +85,57 @@ class Ranker:
         """With `comparable`, scores are log-odds that can be compared between users, and rise with every signal."""
         import xgboost
 
-        varying = np.flatnonzero(np.ptp(examples.values, axis=1) > 0)
+        varying = np.flatnonzero((np.ptp(examples.values, axis=1) > 0) | (np.array(examples.names) == LENGTH))
         names, values = [examples.names[row] for row in varying], examples.values[varying]
         sample = np.abs(values[:, :: len(examples.labels) // 20_000 + 1])
-        knees = np.array([np.quantile(row[row > 0], KNEE) if row.any() else 1 for row in sample], np.float32)
-        loss = _Loss(examples, free=not comparable)
-        slopes, margins = _regress(np.arcsinh(values / knees[:, None]), loss)
+        knees = np.array([_knee(row[row > 0]) for row in sample], np.float32)
+        sizes, weights, starts = examples.sizes, examples.weights / examples.weights.mean(), indptr_of(examples.sizes)[:-1]
+        inputs = np.arcsinh(values / knees[:, None])
+        inputs -= np.repeat(np.add.reduceat(inputs, starts, axis=1) / sizes.astype(np.float32), sizes, axis=1)
+        spreads = inputs.std(axis=1)
+        spreads[spreads < 1e-4] = np.inf  # a signal of the user alone cannot order their candidates
+        inputs /= spreads[:, None]
+        signed = np.array([(not comparable and SIGNED(name)) for name in names])
+        pooled = _regress(inputs, _Loss(examples.labels, sizes, weights, True), np.zeros(len(names), np.float32), signed, PENALTY, NEWTON_STEPS)
+        slopes, bands = np.tile(pooled, (len(BANDS) + 1, 1)), np.digitize(values[names.index(LENGTH), starts], BANDS)
+        for band in () if comparable else np.unique(bands):
+            own, rows = bands == band, np.repeat(bands == band, sizes)
+            loss = _Loss(examples.labels[rows], sizes[own], weights[own], True)
+            slopes[band] = _regress(inputs[:, rows], loss, pooled, signed, BAND_PENALTY, 2)
+        linear = cls(names, knees, slopes / spreads, np.zeros(0, np.uint8))
+        margins, loss = linear._linear(values), _Loss(examples.labels, sizes, weights, not comparable)
+        loss.intercepts -= loss.total(margins) / loss.sizes
+        loss.derivatives(margins, steps=4)
         parameters = TREES | {"base_score": 0, "nthread": 1, "seed": 0}
-        if comparable:  # there are few items to learn from, and free trees would learn them by heart
-            parameters["monotone_constraints"] = tuple(int(not name.startswith("user.")) for name in names)
+        if comparable or MONO:  # there are few items to learn from, and free trees would learn them by heart
+            parameters["monotone_constraints"] = tuple(int(not name.startswith("user.") and not s) for name, s in zip(names, signed))
         data = xgboost.QuantileDMatrix(values.T, base_margin=margins, max_bin=int(TREES["max_bin"]), nthread=1)
         booster = xgboost.train(parameters, data, trees, obj=loss.derivatives)
-        return cls(names, knees, slopes, np.frombuffer(booster.save_raw("ubj"), np.uint8))
+        return replace(linear, trees=np.frombuffer(booster.save_raw("ubj"), np.uint8))
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """From (names, …) values."""
         flat = values.reshape(len(values), -1)
-        scores = self._booster.inplace_predict(flat.T, predict_type="margin")
-        for row, knee, slope in zip(flat, self.knees, self.slopes, strict=True):  # BLAS sums in an order of its own
-            scores += slope * np.arcsinh(row / knee)
-        return scores.reshape(values.shape[1:])
+        return (self._booster.inplace_predict(flat.T, predict_type="margin") + self._linear(flat)).reshape(values.shape[1:])
 
     def contributions(self, values: np.ndarray, typical: np.ndarray) -> dict[str, float]:
         """What each signal adds to one candidate's score, beside a typical candidate: SHAP values, for the trees."""
         import xgboost
 
         shares = self._booster.predict(xgboost.DMatrix(values[None]), pred_contribs=True)[0, :-1]
-        shares += self.slopes * (np.arcsinh(values / self.knees) - np.arcsinh(typical / self.knees))
+        shares += self.slopes[self._bands(values)] * (np.arcsinh(values / self.knees) - np.arcsinh(typical / self.knees))
         return dict(zip(self.names, shares.tolist(), strict=True))
+
+    def _bands(self, values: np.ndarray) -> np.ndarray:
+        return np.digitize(values[self.names.index(LENGTH)], BANDS)
+
+    def _linear(self, values: np.ndarray) -> np.ndarray:
+        """Summed a signal at a time, since BLAS would pick its order by the size of the batch."""
+        total, bands = np.zeros(values.shape[1], np.float32), self._bands(values)
+        for row, knee, slopes in zip(values, self.knees, self.slopes.T, strict=True):
+            if slopes.any():
+                total += slopes.take(bands) * np.arcsinh(row / knee)
+        return total
 
     @cached_property
     def _booster(self) -> "xgboost.Booster":
@@ -116,19 +144,23 @@ class Ranker:
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.trees.tobytes()))
 
 
-def _regress(values: np.ndarray, loss: _Loss) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's method, with the intercepts solved out of each step. Returns the slopes and the margins."""
-    spreads = values.std(axis=1).clip(1e-6)
-    values -= values.mean(axis=1, keepdims=True)
-    values /= spreads[:, None]
-    slopes, margins = np.zeros(len(values), np.float32), np.zeros(values.shape[1], np.float32)
-    for _ in range(NEWTON_STEPS):
-        gradients, curvatures = loss.derivatives(margins)
-        weighted = values * curvatures
+def _knee(sizes: np.ndarray) -> float:
+    return max(np.quantile(sizes, KNEE), sizes.mean() * LOWEST_KNEE) if len(sizes) else 1
+
+
+def _regress(inputs: np.ndarray, loss: _Loss, prior: np.ndarray, signed: np.ndarray, penalty: float, steps: int) -> np.ndarray:
+    """Newton's method from the prior slopes, with the intercepts solved out of each step. Only a `signed` slope may be negative."""
+    from scipy.optimize import lsq_linear
+
+    slopes = prior
+    for _ in range(steps):
+        gradients, curvatures = loss.derivatives(slopes @ inputs, steps=3)
+        weighted = inputs * curvatures
         sums = loss.total(weighted)
-        hessian = weighted @ values.T - (sums / (loss.total(curvatures) + 1e-6)) @ sums.T
-        step = np.linalg.solve(hessian + PENALTY * np.eye(len(values)), values @ gradients + PENALTY * slopes)
-        change = step.astype(np.float32) @ values
-        damping = np.float32(1 / max(change.std(), 1))  # a full first step can overshoot on rare signals
-        slopes, margins = slopes - damping * step.astype(np.float32), margins - damping * change
-    return slopes / spreads, margins
+        hessian = (weighted @ inputs.T - (sums / (loss.total(curvatures) + 1e-6)) @ sums.T).astype(float)
+        ridge = penalty + RELATIVE * curvatures.sum()
+        root = np.linalg.cholesky(hessian + ridge * np.eye(len(prior))).T
+        target = np.linalg.solve(root.T, hessian @ slopes - inputs @ gradients + ridge * prior)
+        step = lsq_linear(root, target, (np.where(signed, -np.inf, 0), np.inf), "bvls").x.astype(np.float32) - slopes
+        slopes = slopes + step / np.float32(max((step @ inputs).std() / 0.8, 1))  # a full first step can overshoot
+    return slopes
