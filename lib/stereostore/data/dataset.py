@@ -134,7 +134,7 @@ class Dataset:
         history, times = events.history(), events.times[np.isfinite(events.times)]
         now = None
         if timed and len(times):  # a few stray rows long after the rest must not age every other event
-            late, later = np.quantile(times, [0.98, 0.998])
+            late, later = np.quantile(times, [0.98, 0.998], method="lower")
             now = float(times[times <= 2 * later - late].max())
         users = Users(keys, features, history, None if links is None else SocialGraph(links, history))
         return cls(items, users, events, now)

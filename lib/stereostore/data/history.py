@@ -93,17 +93,20 @@ class Events(ByUser):
     """A log. An item may come many times for one user."""
 
     undoes: np.ndarray
-    """Whether the event cancels the user's latest earlier event on the item that hides it, as a return does."""
+    """Whether the event cancels the user's latest earlier purchase of the item, as a return does.
+
+    A purchase is an event that hides the item or, where none of the pair's does, one of the heaviest.
+    """
 
     @classmethod
     def of(cls, users: np.ndarray, items: np.ndarray, log: Mapping[str, pa.Array], shape: tuple[int, int]) -> Self:
         """From the positions of each event's user and item, and any of the EVENT_COLUMNS, in any order of rows."""
         events = cls.in_order(indptr_of(np.bincount(users, minlength=shape[0])), items, log, shape[1])
-        # Events of one moment go by a hash of the pair, and a pair's by rating, with any undoing last.
+        # Events of one moment go by a hash of the pair, and a pair's by rating and weight, with any undoing last.
         pairs = pd.util.hash_array(users.astype(np.int64) * shape[1] + items) >> np.uint64(20) << np.uint64(20)
         ratings = np.unique(np.nan_to_num(events.ratings, nan=-np.inf), return_inverse=True)[1].clip(max=2**18 - 1)
         ties = pairs | (events.undoes * 2**19 + ratings * 2 + events.hides).astype(np.uint64)
-        order = np.argsort(ties)
+        order = np.lexsort([events.weights, ties]) if (events.weights != 1).any() else np.argsort(ties)
         if not np.isnan(events.times).all():
             order = order[np.argsort(np.nan_to_num(events.times, nan=-np.inf)[order], kind="stable")]
         by_user = np.sort(users[order].astype(np.int64) << 36 | np.arange(len(order)))

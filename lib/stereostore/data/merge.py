@@ -26,13 +26,18 @@ def _merge(
     pair_ratings: Any, pair_weights: Any, pair_hides: Any, counts: Any, first_times: Any,
 ) -> None:  # fmt: skip
     """Walks each user's events backwards, and gathers a pair's figures at the place of its latest standing event."""
+    heaviest = np.empty(len(slots), np.float32)
+    heaviest[items] = 0
     for user in range(len(indptr) - 1):
         start, stop = indptr[user], indptr[user + 1]
+        for event in range(start, stop):
+            if not undoes[event]:
+                heaviest[items[event]] = max(heaviest[items[event]], np.inf if hides[event] else weights[event])
         for event in range(stop - 1, start - 1, -1):
             item = items[event]
             if undoes[event]:
                 undone[item] += 1
-            elif undone[item] and hides[event]:
+            elif undone[item] and (hides[event] or weights[event] >= heaviest[item]):
                 undone[item] -= 1
             else:
                 if not slots[item]:
@@ -45,4 +50,4 @@ def _merge(
                 counts[pair] += times[event] != first_times[pair]
                 first_times[pair] = times[event]
         for event in range(start, stop):
-            slots[items[event]], undone[items[event]] = 0, 0
+            slots[items[event]], undone[items[event]], heaviest[items[event]] = 0, 0, 0

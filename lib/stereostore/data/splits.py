@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import compact, scaled
+from stereostore.arrays import compact, normalised, scaled
 from stereostore.config.model import Model
 from stereostore.data.dataset import Dataset, Users
 from stereostore.data.history import History
@@ -15,6 +15,7 @@ DAY = 86_400.0
 HORIZON_SHARE = 0.06
 HORIZON_EVENTS = 5000
 """A horizon holds at least so many events, if that is no more than a fifth of the log."""
+PERIODS, BEST_SELLERS, PERSISTENCE = 16, 20, 0.5
 BANDS = np.array([0, 1, 2, 4, 8, 16, 32])
 """Where each band of history lengths starts. A held-out user is cut once in each band that they reach."""
 CUT_SEED, SAMPLE_SEED = 7002, 7003
@@ -68,17 +69,38 @@ def is_new(data: Dataset, settings: Model) -> np.ndarray:
 
 
 def horizon_of(data: Dataset) -> float | None:
-    """The log's own time scale, in seconds: the span of its latest events. None if the times cannot be cut."""
-    if data.now is None:
+    """The log's own time scale, in seconds. None if its times cannot be cut.
+
+    It is the span of the latest events, halved for as long as the best sellers at its start fade within it.
+    """
+    if data.now is None or not (earlier := data.events.times < data.now).any():
         return None
-    times = data.events.times[data.events.times <= data.now]
-    share = float(np.clip(HORIZON_EVENTS / len(times), HORIZON_SHARE, 0.2)) if len(times) else 0
-    earlier = times[times < data.now]
-    return data.now - float(np.quantile(earlier, 1 - share)) if len(earlier) else None
+    times, items = data.events.times[earlier], data.events.items[earlier]
+    horizon = data.now - float(np.quantile(times, 1 - np.clip(HORIZON_EVENTS / len(times), HORIZON_SHARE, 0.2)))
+    while _persistence(items, (data.now - times) / horizon * 2) < PERSISTENCE:
+        horizon /= 2
+    return horizon
 
 
-def forward(data: Dataset, cut: float, end: float, settings: Model) -> Fold:
-    """The events before the cut, and as the truth, those from it up to the end."""
+def _persistence(items: np.ndarray, ages: np.ndarray) -> float:
+    """The share of their events that one period's best sellers keep from the next period to the one after."""
+    recent = ages < PERIODS
+    items, periods = items[recent], ages[recent].astype(int)
+    if len(items) < HORIZON_EVENTS:
+        return 1
+    counts = sp.csr_array((np.ones(len(items)), (periods, items)), shape=(PERIODS, items.max() + 1))
+    shares = np.zeros(2)
+    for period in range(2, PERIODS):
+        row, later = counts[[period]], normalised(compact(counts[[period - 1, period - 2]]))
+        shares += later[:, row.indices[np.argsort(-row.data, kind="stable")[:BEST_SELLERS]]].sum(axis=1)
+    return shares[1] / shares[0] if shares[0] else 1
+
+
+def forward(data: Dataset, cut: float, end: float, settings: Model, hide: np.ndarray | None = None) -> Fold:
+    """The events before the cut, and as the truth, those from it up to the end.
+
+    The items in the mask `hide` lose their past, and so pass for new. They are left out of the main lists.
+    """
     past, events, listed_at = data.as_of(cut), data.events, data.items.listed_at
     ahead = events.where((events.times >= cut) & (events.times < end)).history()
     truth = _liked(ahead, settings)
@@ -89,8 +111,11 @@ def forward(data: Dataset, cut: float, end: float, settings: Model) -> Fold:
     heard_of = np.bincount(events.items[~(events.times >= end)], minlength=events.n_items) > 0
     never_had = np.bincount(events.items, minlength=events.n_items) == 0
     eligible = heard_of | np.where(np.isnan(listed_at), never_had, listed_at < end)
-    new, questions = is_new(past, settings) & eligible, Questions(past.users, truth)
-    return Fold(past, eligible, new, questions.answerable(eligible), questions.answerable(new))
+    hide = np.zeros_like(eligible) if hide is None else hide & (past.counts > 0)
+    if hide.any():
+        past = past.where(~hide[past.events.items])
+    new, questions = (is_new(past, settings) & eligible) | hide, Questions(past.users, truth)
+    return Fold(past, eligible & ~hide, new, questions.answerable(eligible & ~hide), questions.answerable(new))
 
 
 def held_out(data: Dataset, users: np.ndarray, items: np.ndarray, settings: Model) -> Fold:

@@ -1,6 +1,6 @@
 """The night's lists, audiences and embeddings for all users and items, a part of them at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -75,9 +75,10 @@ def _serve(shared: tuple[TwoStage, Users, np.ndarray], part: slice) -> tuple[Ser
     users_now = users.take(rows)
     new.put(rows, fresh := model.recommend(users_now, new=True))
     pairs = _prospects(model, users_now, fresh, len(everyone))
-    best = _audiences(pairs, settings.list_length, len(model.content), len(rows)).tocoo()
+    items, numbers = np.unique(pairs.items, return_inverse=True)  # a part's cost must not follow the catalogue's size
+    best = _audiences(replace(pairs, items=numbers), settings.list_length, len(items), len(rows)).tocoo()
     embeddings = Quantised.of(related.user_embeddings(model, users, main))
-    return Served(main, new, embeddings), Prospects(part.start + rows[best.col], best.row, best.data)
+    return Served(main, new, embeddings), Prospects(part.start + rows[best.col], items[best.row], best.data)
 
 
 def _prospects(model: TwoStage, users: Users, fresh: Lists, population: int) -> Prospects:

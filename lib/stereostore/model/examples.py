@@ -1,12 +1,10 @@
 """The candidates of a fold's questions with their answers: what the ranker learns from, and is judged on."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from stereostore.data import Users, draw
 from stereostore.data.metrics import gains, ideal_dcg
-from stereostore.data.splits import BANDS, Questions
+from stereostore.data.splits import Questions
 from stereostore.model.ranker import Examples
 from stereostore.model.retrieval import VOTES, Candidates, Retriever
 from stereostore.model.rules import hidden
@@ -16,7 +14,6 @@ MISSES = 24
 """About how many of a query's candidates a ranker trains on, besides the hits."""
 MOST_HITS = 8
 """A query with more hits is thinned to about this many."""
-COPY_SEED = 7004
 
 
 def candidates_of(retriever: Retriever, stage: Stage, users: Users) -> Candidates:
@@ -41,18 +38,3 @@ def examples(shared: tuple[Retriever, Stage, Questions], rows: np.ndarray) -> Ex
     sizes = keep.sum(axis=1)
     weights = 1 / ideal_dcg(questions.truth) / np.sqrt(share[:, 0])
     return Examples(names, found.values(names)[:, keep], hits[keep], sizes[sizes > 0], weights[sizes > 0])
-
-
-def with_copies(questions: Questions, limit: int) -> list[Questions]:
-    """The questions and, while there is room, the same users with only their last few items.
-
-    A small shop has few newcomers to learn from.
-    """
-    rows = np.flatnonzero(questions.users.history.lengths > 1)
-    if len(questions) >= limit or not len(rows):
-        return [questions.sample(limit)]
-    copies = questions.take(rows).sample(limit - len(questions))
-    history = copies.users.history
-    shots = np.minimum(history.lengths, BANDS[-1]) ** draw(copies.users.keys, COPY_SEED)
-    kept = history.where(history.positions_from_end < np.repeat(shots.astype(int), history.lengths))
-    return [questions, replace(copies, users=replace(copies.users, history=kept))]

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     import xgboost
 
 TREES = {"max_depth": 5, "eta": 0.15, "lambda": 100, "min_child_weight": 20, "colsample_bytree": 0.5, "max_bin": 64}
-PENALTY, BAND_PENALTY, RELATIVE = 30.0, 100.0, 0.0
-LENGTH='user.interactions'
-BANDS=(1,4,16)
-MONO=False
-SIGNED=lambda n: True
-NEWTON_STEPS = 4
+PENALTY, BAND_PENALTY = 30.0, 100.0
+"""They draw the slopes towards zero, and those of a band towards the slopes of all users."""
+LENGTH, BANDS = "user.interactions", (1, 4, 16)
+"""Each band of history lengths has slopes of its own."""
+LONGEST_STEP = 0.8
+"""In standard deviations of the scores. A full first step of Newton's method can overshoot on a rare signal."""
+NEWTON_STEPS, BAND_STEPS = 4, 2
 KNEE, LOWEST_KNEE = 0.3, 0.02
 """A signal is linear up to this quantile of its sizes, or this share of their mean, and logarithmic beyond."""
 
@@ -41,9 +42,12 @@ class Examples:
 
     @classmethod
     def joined(cls, parts: list["Examples"], offered: set[str]) -> "Examples":
-        """With the signals that all the parts have, and that will be on offer when the ranker serves."""
-        names = [name for name in parts[0].names if name in offered and all(name in part.names for part in parts)]
-        values = np.hstack([part.values[[part.names.index(name) for name in names]] for part in parts])
+        """With the signals that will be on offer. One that a fold lacks, having too little data, is zero there."""
+        names = [name for name in dict.fromkeys(name for part in parts for name in part.names) if name in offered]
+        values = np.zeros((len(names), sum(len(part.labels) for part in parts)), np.float32)
+        for part, start in zip(parts, indptr_of(np.array([len(part.labels) for part in parts])), strict=False):
+            for name in set(part.names) & set(names):
+                values[names.index(name), start : start + len(part.labels)] = part.values[part.names.index(name)]
         rest = ((part.labels, part.sizes, part.weights) for part in parts)
         return cls(names, values, *map(np.concatenate, zip(*rest, strict=True)))
 
@@ -89,26 +93,14 @@ class Ranker:
         names, values = [examples.names[row] for row in varying], examples.values[varying]
         sample = np.abs(values[:, :: len(examples.labels) // 20_000 + 1])
         knees = np.array([_knee(row[row > 0]) for row in sample], np.float32)
-        sizes, weights, starts = examples.sizes, examples.weights / examples.weights.mean(), indptr_of(examples.sizes)[:-1]
-        inputs = np.arcsinh(values / knees[:, None])
-        inputs -= np.repeat(np.add.reduceat(inputs, starts, axis=1) / sizes.astype(np.float32), sizes, axis=1)
-        spreads = inputs.std(axis=1)
-        spreads[spreads < 1e-4] = np.inf  # a signal of the user alone cannot order their candidates
-        inputs /= spreads[:, None]
-        signed = np.array([(not comparable and SIGNED(name)) for name in names])
-        pooled = _regress(inputs, _Loss(examples.labels, sizes, weights, True), np.zeros(len(names), np.float32), signed, PENALTY, NEWTON_STEPS)
-        slopes, bands = np.tile(pooled, (len(BANDS) + 1, 1)), np.digitize(values[names.index(LENGTH), starts], BANDS)
-        for band in () if comparable else np.unique(bands):
-            own, rows = bands == band, np.repeat(bands == band, sizes)
-            loss = _Loss(examples.labels[rows], sizes[own], weights[own], True)
-            slopes[band] = _regress(inputs[:, rows], loss, pooled, signed, BAND_PENALTY, 2)
-        linear = cls(names, knees, slopes / spreads, np.zeros(0, np.uint8))
-        margins, loss = linear._linear(values), _Loss(examples.labels, sizes, weights, not comparable)
+        examples = replace(examples, names=names, values=values, weights=examples.weights / examples.weights.mean())
+        linear = cls(names, knees, _slopes(examples, knees, comparable), np.zeros(0, np.uint8))
+        margins, loss = linear._linear(values), _Loss(examples.labels, examples.sizes, examples.weights, not comparable)
         loss.intercepts -= loss.total(margins) / loss.sizes
         loss.derivatives(margins, steps=4)
         parameters = TREES | {"base_score": 0, "nthread": 1, "seed": 0}
-        if comparable or MONO:  # there are few items to learn from, and free trees would learn them by heart
-            parameters["monotone_constraints"] = tuple(int(not name.startswith("user.") and not s) for name, s in zip(names, signed))
+        if comparable:  # there are few items to learn from, and free trees would learn them by heart
+            parameters["monotone_constraints"] = tuple(int(not name.startswith("user.")) for name in names)
         data = xgboost.QuantileDMatrix(values.T, base_margin=margins, max_bin=int(TREES["max_bin"]), nthread=1)
         booster = xgboost.train(parameters, data, trees, obj=loss.derivatives)
         return replace(linear, trees=np.frombuffer(booster.save_raw("ubj"), np.uint8))
@@ -116,14 +108,18 @@ class Ranker:
     def scores(self, values: np.ndarray) -> np.ndarray:
         """From (names, …) values."""
         flat = values.reshape(len(values), -1)
-        return (self._booster.inplace_predict(flat.T, predict_type="margin") + self._linear(flat)).reshape(values.shape[1:])
+        return (self._booster.inplace_predict(flat.T, predict_type="margin") + self._linear(flat)).reshape(
+            values.shape[1:]
+        )
 
     def contributions(self, values: np.ndarray, typical: np.ndarray) -> dict[str, float]:
         """What each signal adds to one candidate's score, beside a typical candidate: SHAP values, for the trees."""
         import xgboost
 
         shares = self._booster.predict(xgboost.DMatrix(values[None]), pred_contribs=True)[0, :-1]
-        shares += self.slopes[self._bands(values)] * (np.arcsinh(values / self.knees) - np.arcsinh(typical / self.knees))
+        shares += self.slopes[self._bands(values)] * (
+            np.arcsinh(values / self.knees) - np.arcsinh(typical / self.knees)
+        )
         return dict(zip(self.names, shares.tolist(), strict=True))
 
     def _bands(self, values: np.ndarray) -> np.ndarray:
@@ -148,8 +144,31 @@ def _knee(sizes: np.ndarray) -> float:
     return max(np.quantile(sizes, KNEE), sizes.mean() * LOWEST_KNEE) if len(sizes) else 1
 
 
-def _regress(inputs: np.ndarray, loss: _Loss, prior: np.ndarray, signed: np.ndarray, penalty: float, steps: int) -> np.ndarray:
-    """Newton's method from the prior slopes, with the intercepts solved out of each step. Only a `signed` slope may be negative."""
+def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarray:
+    """(bands, names). Scores that are to be compared between users have the same slopes in every band."""
+    labels, sizes, weights, starts = examples.labels, examples.sizes, examples.weights, indptr_of(examples.sizes)[:-1]
+    inputs = np.arcsinh(examples.values / knees[:, None])
+    inputs -= np.repeat(np.add.reduceat(inputs, starts, axis=1) / sizes.astype(np.float32), sizes, axis=1)
+    spreads = inputs.std(axis=1)
+    spreads[spreads < 1e-4] = np.inf  # a signal of the user alone cannot order their candidates
+    inputs /= spreads[:, None]
+    least, zeros = 0 if comparable else -np.inf, np.zeros(len(knees), np.float32)
+    pooled = _regress(inputs, _Loss(labels, sizes, weights, True), zeros, least, PENALTY, NEWTON_STEPS)
+    slopes, bands = (
+        np.tile(pooled, (len(BANDS) + 1, 1)),
+        np.digitize(examples.values[examples.names.index(LENGTH), starts], BANDS),
+    )
+    for band in () if comparable else np.unique(bands):
+        own, rows = bands == band, np.repeat(bands == band, sizes)
+        loss = _Loss(labels[rows], sizes[own], weights[own], True)
+        slopes[band] = _regress(inputs[:, rows], loss, pooled, least, BAND_PENALTY, BAND_STEPS)
+    return slopes / spreads
+
+
+def _regress(
+    inputs: np.ndarray, loss: _Loss, prior: np.ndarray, least: float, penalty: float, steps: int
+) -> np.ndarray:
+    """Newton's method from the prior slopes, with the intercepts solved out of each step. `least` bounds a slope."""
     from scipy.optimize import lsq_linear
 
     slopes = prior
@@ -158,9 +177,8 @@ def _regress(inputs: np.ndarray, loss: _Loss, prior: np.ndarray, signed: np.ndar
         weighted = inputs * curvatures
         sums = loss.total(weighted)
         hessian = (weighted @ inputs.T - (sums / (loss.total(curvatures) + 1e-6)) @ sums.T).astype(float)
-        ridge = penalty + RELATIVE * curvatures.sum()
-        root = np.linalg.cholesky(hessian + ridge * np.eye(len(prior))).T
-        target = np.linalg.solve(root.T, hessian @ slopes - inputs @ gradients + ridge * prior)
-        step = lsq_linear(root, target, (np.where(signed, -np.inf, 0), np.inf), "bvls").x.astype(np.float32) - slopes
-        slopes = slopes + step / np.float32(max((step @ inputs).std() / 0.8, 1))  # a full first step can overshoot
+        root = np.linalg.cholesky(hessian + penalty * np.eye(len(prior))).T
+        target = np.linalg.solve(root.T, hessian @ slopes - inputs @ gradients + penalty * prior)
+        step = lsq_linear(root, target, (least, np.inf), "bvls").x.astype(np.float32) - slopes
+        slopes = slopes + step / np.float32(max((step @ inputs).std() / LONGEST_STEP, 1))
     return slopes

@@ -18,13 +18,19 @@ from stereostore.model.two_stage import TwoStage
 
 VIEW = "fine"
 PROBED_COLUMNS = 8
+RIDGES_AT_ONCE = 256
 SHARES = {"content": 0.4, "embedding": 0.4, "covisits": 0.2}
 """What each adds to the similarity of two items, which is 1 at most."""
 
 
 def item_embeddings(model: TwoStage, items: np.ndarray | Features) -> np.ndarray:
     """Unit vectors for positions in the catalogue, or for metadata alone. A new item's is predicted."""
-    return unit(_embedded(model, items).values())
+    found, ridge = unit(_embedded(model, items).values()), model.retriever.sources.get("ridge")
+    if isinstance(ridge, Ridge) and isinstance(items, np.ndarray) and (unknown := ~found.any(axis=1)).any():
+        # Unsold stock that is old or unavailable is not among the new items, whose predictions are kept.
+        for rows in np.array_split(np.flatnonzero(unknown), unknown.sum() // RIDGES_AT_ONCE + 1):
+            found[rows] = ridge.embeddings(ridge.index.weights(model.content.take(items[rows])), VIEW)
+    return found
 
 
 def user_embeddings(model: TwoStage, users: Users, lists: Lists | None = None) -> np.ndarray:
@@ -33,7 +39,7 @@ def user_embeddings(model: TwoStage, users: Users, lists: Lists | None = None) -
     profile = Queries(users, False, retriever.ratings, model.settings, retriever.budget).profile
     shown = (model.recommend(users) if lists is None else lists).items
     stand_ins = np.where(profile.sum(axis=1)[:, None] > 0, -1, shown)
-    weights = profile + from_padded(np.ones(shown.shape), stand_ins, profile.shape[1])
+    weights = (profile + from_padded(np.ones(shown.shape), stand_ins, profile.shape[1])).sorted_indices()
     items, columns = np.unique(weights.indices, return_inverse=True)
     narrow = sp.csr_array((weights.data, columns.astype(np.int32), weights.indptr), shape=(len(users), len(items)))
     return unit(_embedded(model, items).combine(narrow))

@@ -78,7 +78,9 @@ class Retriever:
 
     @classmethod
     def fit(cls, training: Training, kinds: Mapping[str, type[Source]]) -> Self:
-        fitted = {name: kind.fit(training) for name, kind in kinds.items() if name not in training.settings.without}
+        fitted = {
+            name: training.once(kind.fit) for name, kind in kinds.items() if name not in training.settings.without
+        }
         sources = {name: source for name, source in fitted.items() if source is not None}
         prior = appeal = training.once(decayed_counts).get("medium", training.counts)
         if isinstance(ridge := sources.get("ridge"), Ridge) and "appeal" not in training.settings.without:

@@ -13,9 +13,9 @@ from stereostore.data.splits import BANDS, Fold, Questions, forward, held_out
 from stereostore.model.budget import Budget
 from stereostore.model.compute import Compute, in_threads
 from stereostore.model.content import Content
-from stereostore.model.examples import examples, with_copies
+from stereostore.model.examples import examples
 from stereostore.model.ranker import Examples, Ranker
-from stereostore.model.retrieval import Retriever
+from stereostore.model.retrieval import VOTES, Retriever
 from stereostore.model.sources import Source
 from stereostore.model.sources.base import Training
 from stereostore.model.stage import RANKER, TIERS, Stage
@@ -30,6 +30,10 @@ VALIDATION_PART = 5
 """Validation asks one question for every so many that training may."""
 MOST_CUTS, CUT_STEP = 10, 0.5
 """Forward cuts lie this many horizons apart."""
+FEWEST_LAUNCHES, MOST_STAND_INS = 400, 0.1
+"""The new items that a forward fold should have, and the largest share of the older ones that may stand in."""
+MIN_PAST = 0.15
+"""The least share of the events that lies before a cut. With less, the sources are too unlike those that serve."""
 CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 2_400_000, 300_000
 """The sources are fitted for as many folds as add up to about this many interactions, and for at least one."""
 
@@ -76,7 +80,7 @@ class Trainer:
         wanted = stages if new.any() and not self.content.is_empty else stages[:1]
         learned: dict[bool, Learned] = {}
         if self.horizon:
-            learned = self._learn(wanted, self._forward_folds(), offered, forward=True)
+            learned = self._learn(wanted, self._forward_folds(hide_items=wanted[-1].new), offered, forward=True)
         if untaught := [one for one in wanted if one.new not in learned or not learned[one.new].stage.ranker]:
             folds = self._held_out_folds(hide_items=untaught[-1].new)
             fallback = self._learn([replace(one, cold=one.new) for one in untaught], folds, offered, forward=False)
@@ -93,13 +97,25 @@ class Trainer:
     def _fold_count(self, interactions: int, most: int) -> int:
         return int(np.clip(interactions // max(len(self.data.users.history.items), 1), 1, most))
 
-    def _forward_folds(self) -> list[Callable[[], Fold]]:
+    def _forward_folds(self, hide_items: bool) -> list[Callable[[], Fold]]:
         """The last ends with the log and validates. The answers of all the others come before its cut."""
         assert self.data.now is not None
         assert self.horizon
         now, horizon = np.nextafter(self.data.now, np.inf), self.horizon
         earlier = now - horizon * (1 + CUT_STEP * np.arange(self._fold_count(CUT_INTERACTIONS, MOST_CUTS)))
-        return [partial(forward, self.data, end - horizon, end, self.settings) for end in [*earlier[::-1], now]]
+        times = self.data.events.times
+        earlier = [end for end in earlier[::-1] if np.mean(~(times >= end - horizon)) >= MIN_PAST]
+        folds = [partial(forward, self.data, end - horizon, end, self.settings) for end in [*earlier, now]]
+        # A few launches would be learned by heart, so in the folds that train, some older items stand in for more.
+        counts = self.data.counts
+        launches = np.count_nonzero(
+            counts[np.bincount(self.data.events.items[times < now - horizon], minlength=len(counts)) == 0]
+        )
+        share = np.clip((FEWEST_LAUNCHES - launches) / np.count_nonzero(counts), 0, MOST_STAND_INS) if hide_items else 0
+        draws = draw(self.data.items.keys, FOLD_SEED)
+        return [
+            partial(fold, hide=(draws + number * share) % 1 < share) for number, fold in enumerate(folds[:-1])
+        ] + folds[-1:]
 
     def _held_out_folds(self, hide_items: bool) -> list[Callable[[], Fold]]:
         data, count = self.data, self._fold_count(HELD_OUT_INTERACTIONS, HELD_OUT_FOLDS)
@@ -115,6 +131,7 @@ class Trainer:
         folds = folds if trains else folds[-1:]
         found: dict[bool, list[list[Examples]]] = {stage.new: [] for stage in stages}
         checks: dict[bool, Questions] = {}
+        nobody = self.data.users.take(np.arange(0))
         for number, make in enumerate(folds, 1):
             self.progress(f"Fitting the sources without the answers, {number} of {len(folds)}")
             fold = make()
@@ -124,19 +141,20 @@ class Trainer:
                     fold.new_questions if stage.new else fold.questions,
                     self.budget.queries // len(folds),
                 )
-                if forward:
-                    checks[stage.new], asked = questions, with_copies(questions, limit // (1 + stage.new))
-                else:
+                checks[stage.new] = questions
+                if not forward:
                     aside = draw(questions.users.keys, VALIDATION_SEED) < VALIDATION_SHARE
-                    checks[stage.new] = questions.take(np.flatnonzero(aside))
-                    asked = [questions.take(np.flatnonzero(~aside)).sample(limit // (1 + stage.new))]
-                found[stage.new].append(self._examples(retriever, stage, asked if trains else []))
+                    checks[stage.new], questions = (questions.take(np.flatnonzero(part)) for part in (aside, ~aside))
+                asked = questions.sample(limit // (1 + stage.new) if trains else 0)
+                found[stage.new].append(self._examples(retriever, stage, asked))
 
         def trained(stage: Stage, count: int) -> Stage:
             parts = [part for fold in found[stage.new][:count] for part in fold if part.labels.any()]
             if sum(part.labels.sum() for part in parts) < MIN_HITS:
                 return stage
-            ranker = Ranker.fit(Examples.joined(parts, offered[stage.new]), self.budget.trees, comparable=stage.new)
+            # The last fold's sources validate the ranker and tonight's serve it, so it reads only what both give.
+            names = offered[stage.new] & {VOTES, *retriever.signals(nobody, stage.new, stage.cold)}
+            ranker = Ranker.fit(Examples.joined(parts, names), self.budget.trees, comparable=stage.new)
             return replace(stage, ranker=ranker, models=(RANKER,) * len(TIERS))
 
         self.progress("Training the rankers")
@@ -152,11 +170,5 @@ class Trainer:
             )
         return learned
 
-    def _examples(self, retriever: Retriever, stage: Stage, asked: list[Questions]) -> list[Examples]:
-        return [
-            part
-            for one in asked
-            for part in self.compute.map(
-                "examples", examples, (retriever, stage, one), list(retriever.blocks(one.users))
-            )
-        ]
+    def _examples(self, retriever: Retriever, stage: Stage, asked: Questions) -> list[Examples]:
+        return self.compute.map("examples", examples, (retriever, stage, asked), list(retriever.blocks(asked.users)))

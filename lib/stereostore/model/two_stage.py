@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Self
 
 import numpy as np
@@ -60,12 +61,14 @@ class TwoStage:
             horizon = (reuse and reuse.horizon) or (settings.horizon_days and settings.horizon_days * DAY) or horizon
         trainer = Trainer(data, content, horizon, settings, budget, sources, fold_compute, progress)
         new = is_new(data, settings) & items.available
+        import_module("scipy.linalg")  # SciPy has a BLAS of its own, and the limit binds only those that are loaded
         with threadpool_limits(1):  # BLAS sums in another order on each number of threads
             progress("Fitting the sources on all the interactions")
             retriever = replace(trainer, compute=compute).retriever(data, items.available, new)
             nobody = data.users.take(np.arange(0))
             offered = [{VOTES, *retriever.signals(nobody, kind, cold=False)} for kind in (False, True)]
             stages = reuse.stages if reuse else trainer.stages(new, offered)
+        stages = replace(stages, warm_from=settings.warm_from or stages.warm_from)
         if absent := (stages.main.inputs - offered[0]) | (stages.new.inputs - offered[1]):
             raise SetupError(f"The kept ranker reads {min(absent)}, which this data no longer gives. Train a new one.")
         return cls(retriever, stages, content, items.is_word, Variants.of(items.variants), horizon)

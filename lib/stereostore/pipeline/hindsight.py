@@ -23,10 +23,11 @@ def score_last_lists(store: Store, parent: Release, data: Dataset, user_ids: pa.
         return {}
     ids, keys = user_ids[:MOST_USERS], data.users.keys[:MOST_USERS]
     state = store.scan(parent, "user_state", ("user_id", ids)).to_table()
-    indptr, had, _ = log_of(state)
+    indptr, had, log = log_of(state)
+    signs = 1.0 - 2 * np.asarray(log.get("undoes", np.zeros(len(had))))
     users, items = np.repeat(positions_of(state["user_id"], keys), np.diff(indptr)), data.items.positions(had)
     shape, known = (len(keys), len(data.items)), items >= 0
-    before = sp.csr_array((np.ones(known.sum()), (users[known], items[known])), shape=shape)
+    before = sp.csr_array((signs[known], (users[known], items[known])), shape=shape)
     events = data.events.take(np.arange(len(keys)))
     now = sp.csr_array((1.0 - 2 * events.undoes, (events.rows, events.items)), shape=shape)
     truth = compact(now > before)

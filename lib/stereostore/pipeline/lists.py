@@ -18,7 +18,7 @@ from stereostore.model import TIERS, Bundle, TwoStage, batch, rows
 from stereostore.model.budget import MOST_CANDIDATES
 from stereostore.model.bundle import SHOWN_COLUMNS
 from stereostore.model.compute import Compute
-from stereostore.pipeline import gates, hindsight, list_tables
+from stereostore.pipeline import hindsight, list_tables
 from stereostore.pipeline.context import RunContext
 from stereostore.stereotypes.rows import flatten
 from stereostore.store.release import LISTS, Release
@@ -57,7 +57,6 @@ def make(
     friends: "DataFrame | None",
     keep_model: bool = False,
     active_days: float | None = None,
-    accept: bool = False,
 ) -> None:
     """Train the model, and write its bundle and TABLES into the context's release."""
     release, store, progress = context.release, context.store, context.progress
@@ -77,7 +76,6 @@ def make(
     )
     release.validation, release.bundle = model.stages.validation, release.release_id
     release.notes += _notes(model, data)
-    gates.enforce(gates.on_validation(context), release, accept)
     with store.bundle(release.bundle).writing() as folder:
         Bundle(release.release_id, context.definition, data.items, items, model).save(folder)
 

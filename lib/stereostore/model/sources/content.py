@@ -103,7 +103,9 @@ class Affinity(Source):
     def signals(self, queries: Queries) -> dict[str, Signal]:
         def affinity(items: np.ndarray) -> np.ndarray:
             width = queries.budget.candidates
-            liked = top_k_product(compact(queries.profile + queries.recent), self.catalogue, width // 3)
+            # The order of a sum's entries depends on the whole block, unless they are sorted.
+            both = compact(queries.profile + queries.recent).sorted_indices()
+            liked = top_k_product(both, self.catalogue, width // 3)
             return pair_dots(top_k_product(liked, self.pairs, 2 * width), self.targets, items)
 
         return {"all": affinity}

@@ -134,6 +134,10 @@ class Ridge(Source):
         signals |= {view: fit(view, own) for view, own in self.views.items()}
         return signals | {f"appeal_{column}": figure(column) for column in range(found.appeal.shape[1])}
 
+    def embeddings(self, weights: sp.csr_array, view: str) -> np.ndarray:
+        """Unit vectors for the items whose local regressions have these weights."""
+        return unit(self.views[view].combine(scaled(weights, columns=self.popularity[:, 0])))
+
     def _predict(self, content: Content, weights: sp.csr_array, positions: np.ndarray, size: int) -> Predictions:
         kinds, columns = self.popularity.shape[1], content.matrix.shape[1]
         estimates = dense_product(content.matrix, self.coefficients[:columns]) + self.centre
@@ -142,8 +146,7 @@ class Ridge(Source):
         local = dense_product(weights, self.popularity) - weights.sum(axis=1)[:, None] * self.centre[:kinds]
         flags = from_rows(np.ones(content.matrix.nnz), *_cells(content.matrix))
         richness = np.diff(flags.indptr), scaled(flags, columns=self.index.rarity**2).sum(axis=1)
-        by_users = scaled(weights, columns=self.popularity[:, 0])
-        views = {name: unit(view.combine(by_users)) for name, view in self.views.items()}
+        views = {name: self.embeddings(weights, name) for name in self.views}
         views["global"] = estimates[:, kinds:]
         rows = np.full(size, len(positions), np.int32)
         rows[positions] = np.arange(len(positions))
