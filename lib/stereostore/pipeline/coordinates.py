@@ -119,7 +119,7 @@ class _Refresh:
             before = context.store.scan(parent, table).to_table()
             deleted = context.store.scan(parent, log, ("deleted", pa.array([True]))).to_table()
         ids = changed_ids(key, current, before, deleted)
-        encoded = self._encode(context.definition, changes.changed_rows(key, current, ids), len(ids))
+        encoded: pa.Table = self._encode(context.definition, changes.changed_rows(key, current, ids), len(ids))
         context.write(log, encoded)
         rows = encoded.filter(~pc.field("deleted")).drop_columns("deleted")
         if len(kept := before.filter(~among(before[key], ids[key]))):
