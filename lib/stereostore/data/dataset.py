@@ -50,13 +50,17 @@ class Items:
     """Epoch seconds, or NaN."""
     is_word: np.ndarray
     """Which of the raw columns are the words of a text."""
+    is_group: np.ndarray
+    """Which of the stereotypes only group raw columns, as those of labels and texts do."""
 
     @classmethod
     def of(cls, ids: pa.Array, features: Features, **fields: np.ndarray) -> Self:
         """From ids in order of `hash_ids`. By default every item is available, undated, and a product of its own."""
-        size, words = len(ids), np.zeros(features.raw.shape[1], bool)
+        size = len(ids)
         plain = {"available": np.ones(size, bool), "variants": np.arange(size), "listed_at": np.full(size, np.nan)}
-        return cls(ids, hash_ids(ids), features, **plain | {"is_word": words} | fields)
+        plain |= {"is_word": np.zeros(features.raw.shape[1], bool)}
+        plain |= {"is_group": np.zeros(features.stereotypes.shape[1], bool)}
+        return cls(ids, hash_ids(ids), features, **plain | fields)
 
     def __len__(self) -> int:
         return len(self.ids)

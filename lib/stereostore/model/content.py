@@ -12,6 +12,8 @@ from stereostore.kernels import Quantised, pair_dots
 
 MAX_ENTRIES = 200
 """Of an item's labels, and of its words. One long row among everybody's candidates would slow every list."""
+GROUP_WEIGHT = 0.3
+"""Beside the raw columns that it groups, a stereotype at full weight would blur more than it adds."""
 SHARES = {"labels": 0.25, "words": 0.4, "vectors": 0.35}
 """What each kind of metadata adds to the similarity of two items, where the catalogue has all three."""
 
@@ -25,8 +27,10 @@ class Content:
     """Of no dimensions, where no feature gives one."""
 
     @classmethod
-    def of(cls, features: Features, is_word: np.ndarray, view: FeatureSet) -> "Content":
+    def of(cls, features: Features, is_word: np.ndarray, view: FeatureSet, is_group: np.ndarray | None = None) -> "Content":
         matrix, plain = compact(features.view(view)), np.zeros(features.stereotypes.shape[1], bool)
+        if view == "both" and is_group is not None:
+            matrix = scaled(matrix, columns=np.where(np.append(is_group, np.zeros_like(is_word)), GROUP_WEIGHT, 1))
         is_word = {"stereotypes": plain, "raw": is_word, "both": np.append(plain, is_word)}[view]
         vectors = features.vectors
         if vectors is None or view == "stereotypes":

@@ -1,6 +1,7 @@
 """Between the rows of the store's tables and the data that models take. The night and the reader share it."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -42,15 +43,23 @@ def catalogue(encoder: Encoder, rows: pa.Table) -> Items:
         available=rows["available"].fill_null(False).to_numpy(),
         variants=np.unique(variants, return_inverse=True)[1],
         listed_at=dates.to_numpy(zero_copy_only=False),
-        is_word=word_columns(encoder),
+        **column_kinds(encoder),
     )
 
 
 def word_columns(encoder: Encoder) -> np.ndarray:
-    """Which of the raw columns are the words of a text."""
-    spans = encoder.spans("raw")
-    texts = np.array([encoder.specs[name].type == "text" for name in spans], bool)
-    return np.repeat(texts, np.array([span.stop - span.start for span in spans.values()], int))
+    return column_kinds(encoder)["is_word"]
+
+
+def column_kinds(encoder: Encoder) -> dict[str, np.ndarray]:
+    """The fields of `Items` that describe its columns."""
+
+    def of_types(vector: Literal["stereotypes", "raw"], *types: str) -> np.ndarray:
+        spans = encoder.spans(vector)
+        wanted = np.array([encoder.specs[name].type in types for name in spans], bool)
+        return np.repeat(wanted, np.array([span.stop - span.start for span in spans.values()], int))
+
+    return {"is_word": of_types("raw", "text"), "is_group": of_types("stereotypes", "labels", "category", "text")}
 
 
 def dataset(

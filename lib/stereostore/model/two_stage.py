@@ -34,6 +34,7 @@ class TwoStage:
     stages: Stages
     content: Content
     is_word: np.ndarray
+    is_group: np.ndarray
     variants: Variants
     horizon: float | None
     """The seconds ahead for which it was trained; None for a log without real times."""
@@ -55,7 +56,7 @@ class TwoStage:
         `compute` fits the sources that serve, and `fold_compute` those on which the rankers are trained.
         """
         items, budget = data.items, Budget.of(len(data.users), settings)
-        content = Content.of(items.features, items.is_word, settings.features)
+        content = Content.of(items.features, items.is_word, settings.features, items.is_group)
         horizon = horizon_of(data)
         if horizon:
             horizon = (reuse and reuse.horizon) or (settings.horizon_days and settings.horizon_days * DAY) or horizon
@@ -71,7 +72,7 @@ class TwoStage:
         stages = replace(stages, warm_from=settings.warm_from or stages.warm_from)
         if absent := (stages.main.inputs - offered[0]) | (stages.new.inputs - offered[1]):
             raise SetupError(f"The kept ranker reads {min(absent)}, which this data no longer gives. Train a new one.")
-        return cls(retriever, stages, content, items.is_word, Variants.of(items.variants), horizon)
+        return cls(retriever, stages, content, items.is_word, items.is_group, Variants.of(items.variants), horizon)
 
     @property
     def settings(self) -> Model:
@@ -119,7 +120,7 @@ class TwoStage:
         return stage.pair_scores(Candidates(positions, positions >= 0, np.zeros(positions.shape, np.float32), signals))
 
     def content_of(self, features: Features) -> Content:
-        return Content.of(features, self.is_word, self.settings.features)
+        return Content.of(features, self.is_word, self.settings.features, self.is_group)
 
     def barred(self, users: Users) -> sp.csr_array:
         """(users, items): what each user has had and may not be offered again, with its variants."""

@@ -57,6 +57,9 @@ def embeddings(training: Training) -> Embeddings | None:
     vectors, views, done = np.hstack([basis, sketch - basis @ (basis.T @ sketch)]), {}, 0
     for name, steps in STEPS.items():
         vectors, done = walk(vectors, steps - done), steps
+        # In a dense log the first direction is mere popularity, and would leave all the cosines close to one.
+        lengths = np.linalg.norm(vectors[:, :2], axis=0)
+        vectors[:, 0] *= min(lengths[1] / max(lengths[0], 1e-30), 1)
         views[name] = Quantised.of(unit(vectors))
     return Embeddings(views, exact)
 
