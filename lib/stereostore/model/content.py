@@ -27,7 +27,9 @@ class Content:
     """Of no dimensions, where no feature gives one."""
 
     @classmethod
-    def of(cls, features: Features, is_word: np.ndarray, view: FeatureSet, is_group: np.ndarray | None = None) -> "Content":
+    def of(
+        cls, features: Features, is_word: np.ndarray, view: FeatureSet, is_group: np.ndarray | None = None
+    ) -> "Content":
         matrix, plain = compact(features.view(view)), np.zeros(features.stereotypes.shape[1], bool)
         if view == "both" and is_group is not None:
             matrix = scaled(matrix, columns=np.where(np.append(is_group, np.zeros_like(is_word)), GROUP_WEIGHT, 1))

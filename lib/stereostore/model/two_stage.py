@@ -96,11 +96,8 @@ class TwoStage:
         n = list_length(self.settings.list_length if n is None else n, len(self.content))
         found = Lists.empty(len(users), n)
         for rows in self.retriever.blocks(users):
-            block = users.take(rows)
-            first, twins = _twins(block)
-            found.put(
-                rows, self._block(block if len(first) == len(rows) else block.take(first), n, allowed, new).take(twins)
-            )
+            first, twins = _twins(users.take(rows))
+            found.put(rows, self._block(users.take(rows[first]), n, allowed, new).take(twins))
         return found
 
     def score_new(self, users: Users, items: Features | np.ndarray) -> np.ndarray:
