@@ -3,15 +3,27 @@ from datetime import datetime
 from itertools import pairwise, product
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
+from stereostore import synthetic
 from stereostore.config.features import DEFAULT_ENCODER
 from stereostore.sources.draft import draft_config
 from stereostore.sources.guesses import features
+from stereostore.spark.session import cluster
 
 
-def test_the_draft_reads_as_it_is_and_says_what_it_left_out(spark, tmp_path, write, read):
+@pytest.fixture
+def draft(spark, tmp_path):
+    def draft(*tables):
+        with cluster(spark):
+            return draft_config(spark, *tables, folder=tmp_path)
+
+    return draft
+
+
+def test_the_draft_reads_as_it_is_and_says_what_it_left_out(draft, tmp_path, write, read):
     header = "Title;productId;genres;price: net;vote_count;plot;lat;lon;brand_id;In Stock\n"
     rows = (
         f"Café {n};{n:04};{'ab'[n % 2]}|{'cde'[n % 3]};{n},5;{n * 7};"
@@ -20,7 +32,7 @@ def test_the_draft_reads_as_it_is_and_says_what_it_left_out(spark, tmp_path, wri
     )
     items = tmp_path / write("data/items.csv", (header + "".join(rows)).encode("cp1252"))
     log = {"customer": [1], "product_id": ["0003"], "stars": [4], "bought_at": ["2024-01-31"], "comment": ["fine"]}
-    text = draft_config(spark, items, tmp_path / write("data/log.parquet", log), folder=tmp_path)
+    text = draft(items, tmp_path / write("data/log.parquet", log))
     config = yaml.safe_load(text)
     assert config["items"]["features"] == {
         "Title": {"type": "text"},
@@ -64,13 +76,13 @@ def test_only_many_labels_that_are_words_get_an_encoder():
 
 
 @pytest.mark.slow
-def test_one_file_of_sales_under_a_title(spark, tmp_path, write, read):
+def test_one_file_of_sales_under_a_title(draft, tmp_path, write, read):
     lines = (
         f"{n // 2};A{n % 4};Jug {'abcd'[n % 4]};2;3/{n + 1}/2011 8:05;{n % 5};{'UF'[n % 3 > 0]}\n" for n in range(20)
     )
     header = "Sales report\nInvoiceNo;StockCode;Description;Quantity;InvoiceDate;CustomerID;Country\n"
     sales = tmp_path / write("sales.csv", header + "".join(lines))
-    text = draft_config(spark, sales, sales, folder=tmp_path)
+    text = draft(sales, sales)
     items, log = map(yaml.safe_load(text).get, ("items", "interactions"))
     assert (items["id"], items["features"]) == ("StockCode", {"Description": {"type": "text"}})
     assert (log["user"], log["item"], log["date_format"]) == ("CustomerID", "StockCode", "%m/%d/%Y %H:%M")
@@ -78,17 +90,17 @@ def test_one_file_of_sales_under_a_title(spark, tmp_path, write, read):
 
 
 @pytest.mark.slow
-def test_ids_are_tested_against_each_other(spark, tmp_path, write, read):
+def test_ids_are_tested_against_each_other(draft, tmp_path, write, read):
     array = json.dumps([{"ID": 100 + n, "ref": f"r{n}"} for n in range(5)], indent=1)
     items = tmp_path / write("items.json", array)
     columns = {"user": [1, 2], "what": ["r1", "r2"], "when": [datetime(2026, 1, 1)] * 2, "action": ["view", "buy"]}
-    text = draft_config(spark, items, tmp_path / write("log.parquet", columns), folder=tmp_path)
+    text = draft(items, tmp_path / write("log.parquet", columns))
     assert "their values agree, but their names are unclear" in text
     inputs = read(tmp_path / write("draft.yml", text))
     assert [(row[1], row[5]) for row in inputs.events] == [("r1", False), ("r2", True)]
     assert inputs.timed
     other = tmp_path / write("other.parquet", {"user": [1], "item": ["z"]})
-    assert "none of its values is in the log's `item`" in draft_config(spark, items, other, folder=tmp_path)
+    assert "none of its values is in the log's `item`" in draft(items, other)
 
 
 @pytest.mark.slow
@@ -100,8 +112,21 @@ def test_ids_are_tested_against_each_other(spark, tmp_path, write, read):
         (["ml-100k/u.item"], 1682, "column2"),
     ],
 )
-def test_drafts_of_public_files_read(spark, tmp_path, write, read, public_data, files, items, left_out):
-    text = draft_config(spark, *(public_data / "raw" / file for file in files), folder=tmp_path)
+def test_drafts_of_public_files_read(draft, tmp_path, write, read, public_data, files, items, left_out):
+    text = draft(*(public_data / "raw" / file for file in files))
     assert left_out in text
     assert left_out not in yaml.safe_load(text)["items"]["features"]
     assert read(tmp_path / write("draft.yml", text)).rows["items"] == items
+
+
+@pytest.mark.slow
+def test_the_draft_of_the_generated_shop_needs_no_download(draft, tmp_path):
+    for name, table in synthetic.catalogue(items=300, users=400, interactions=4000).items():
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+    text = draft(*(tmp_path / f"{name}.parquet" for name in ("items", "interactions", "users")))
+    config = yaml.safe_load(text)
+    assert set(config["items"]["features"]) == {"activities", "tags", "brand", "price"}
+    assert set(config["users"]["features"]) == {"age", "club"}
+    assert list(config["interactions"].values())[1:] == ["user_id", "item_id", "timestamp", "rating"]
+    assert DEFAULT_ENCODER not in text
+    assert "Check" not in text

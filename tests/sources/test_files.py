@@ -192,3 +192,10 @@ def test_wrong_paths_show_without_spark(tmp_path, write):
     absent, unknown = caught.value.problems
     assert "absent.parquet" in absent
     assert "`users.delimiter`" in unknown
+
+
+@pytest.mark.slow
+def test_returned_quantities_as_accountants_write_them(read, write):
+    source = write("log.csv", "user,item,n\na,1,(2)\nb,1,3-\nc,1,4\n")
+    log = {"source": source, "user": "user", "item": "item", "weight": "n"}
+    assert [row[3] for row in read(items={"source": source, "id": "item"}, interactions=log).events] == [-2, -3, 4]

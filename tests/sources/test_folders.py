@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stereostore.sources.paths import data_files, local_files
+from stereostore.store.files import Location
 
 LOG = {"user": "user", "item": "item"}
 NOON, SECONDS = datetime(2026, 3, 1, 12), 1_772_366_400
@@ -120,17 +121,30 @@ def test_local_files_are_found_when_the_default_file_system_is_another(read, wri
     assert inputs.rows == {"items": 2, "users": 1, "interactions": 1}
 
 
-@pytest.mark.slow
-def test_files_at_a_uri_read_as_local_ones_do(read, write, tmp_path):
-    write("a b/items/1.parquet", {"id": [1], "at": pa.array([datetime(2000, 7, 2)], pa.timestamp("ns"))})
-    write("a b/items/2/2.parquet", {"id": [2], "at": [datetime(2000, 7, 2)]})
-    write("a b/users.parquet", {"id": ["é"]})
-    write("a b/log.csv", "Orders\nitem,user\n1,é\n".encode("utf-16"))
-    folder, features = f"file://{tmp_path}/a b", {"at": {"type": "number"}}
+def assert_read_as_locally(read, folder):
+    """Write files under the URI, and read them through Spark alone."""
+    times = {"1": pa.array([datetime(2000, 7, 2)], pa.timestamp("ns")), "2/2": [datetime(2000, 7, 2)]}
+    tables = {f"items/{name}.parquet": {"id": [name], "at": at} for name, at in times.items()}
+    for name, columns in (tables | {"users.parquet": {"id": ["é"]}}).items():
+        content = pa.BufferOutputStream()
+        pq.write_table(pa.table(columns), content)
+        (Location(folder.removeprefix("file://")) / name).save(content.getvalue().to_pybytes())
+    (Location(folder.removeprefix("file://")) / "log.csv").save("Orders\nitem,user\n1,é\n".encode("utf-16"))
     inputs = read(
-        items={"source": f"{folder}/items", "format": "parquet", "id": "id", "features": features},
+        items={"source": f"{folder}/items", "format": "parquet", "id": "id", "features": {"at": {"type": "number"}}},
         users={"source": f"{folder}/users.parquet", "id": "id"},
         interactions={"source": f"{folder}/log.csv", **LOG, "skip_rows": 1, "encoding": "utf-16"},
     )
     assert [row[-1] for row in inputs.items] == [2000.5, 2000.5]
     assert (inputs.events[0][:2], inputs.users) == (("é", "1"), [("é", True)])
+
+
+@pytest.mark.slow
+def test_files_at_a_uri_read_as_local_ones_do(read, tmp_path):
+    assert_read_as_locally(read, f"file://{tmp_path}/a b")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["s3", "s3a"])
+def test_files_on_s3_read_as_local_ones_do(read, s3, s3_spark, scheme):
+    assert_read_as_locally(read, f"{s3.replace('s3', scheme, 1)}/a b")

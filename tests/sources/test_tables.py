@@ -307,6 +307,8 @@ def test_pandas_and_spark_frames_are_sources(spark):
         rows = sorted(map(tuple, inputs.items.select("item_id", "f0", "f1", "f2").collect()))
         assert rows == [(1, 2000.5, "a", "38"), (2, None, None, "M")]
         assert inputs.events.first()[:2] == ("u", 2)
+        with pytest.raises(InputError, match="try_cast"):
+            read_inputs(handle, load_config({"store": "store", "items": sections["items"] | {"where": "size > 1"}}))
 
 
 @pytest.mark.slow

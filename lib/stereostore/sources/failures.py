@@ -8,7 +8,7 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.logger import PySparkLogger
 
-from stereostore.errors import StereostoreError
+from stereostore.errors import InputError, StereostoreError
 
 SPARK_ERRORS = (PySparkException, Py4JJavaError)
 
@@ -17,14 +17,16 @@ _INPUT_STATES = ("22", "42", "0A", "KD")
 
 
 @contextmanager
-def without_spark_logs() -> Iterator[None]:
-    """PySpark logs a stack trace for each faulty expression, even one that is caught and reported."""
+def without_stack_traces() -> Iterator[None]:
+    """Spark's errors become ours. PySpark also logs a stack trace for each faulty expression, even a caught one."""
     loggers = [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("SQL", "DataFrame")]
     states = [logger.disabled for logger in loggers]
     for logger in loggers:
         logger.disabled = True
     try:
         yield
+    except SPARK_ERRORS as error:  # Spark evaluates a small frame while it plans, before the audit can name its table
+        raise InputError(f"A source or its `where` cannot be read: {input_fault(error)}") from error
     finally:
         for logger, state in zip(loggers, states, strict=True):
             logger.disabled = state

@@ -5,8 +5,6 @@ from datetime import datetime
 
 from pyspark.sql import DataFrame
 
-from stereostore.sources.sql import grouped
-
 
 @dataclass(frozen=True)
 class Inputs:
@@ -35,20 +33,10 @@ class Inputs:
     timed: bool
     """Whether `time` is epoch seconds, and not only an order."""
     newest: datetime | None
-    """The time of the latest interaction, if the times are real."""
+    """The time of the latest interaction, if the times are real. One dated in the future does not count."""
     rows: dict[str, int]
     """The usable rows of each configured table: `items`, `users`, `interactions`, `friends`."""
     versions: dict[str, str]
-    """For each source, the Delta version that was read, or a fingerprint of its files."""
+    """For each source, the Delta version that was read, a fingerprint of its files, or `unversioned`."""
     notes: list[str]
     """What was skipped, collapsed or not parsed, with counts. It holds no user id."""
-
-    @property
-    def interactions(self) -> DataFrame:
-        """user_id, item_id, rating, weight, time: one row a pair, with its latest rating and time."""
-        merged = {
-            "rating": "max(if(rating IS NULL, null, struct(time, rating))).rating",
-            "weight": "greatest(double(sum(try_cast(weight AS decimal(28, 9)))), 0D)",
-            "time": "max(time)",
-        }
-        return grouped(self.events.where("NOT undoes"), ["user_id", "item_id"], merged)

@@ -115,7 +115,13 @@ def _event_column(table: Table, source: Interactions) -> tuple[dict[str, str], l
         return {"event": NOTHING.sql}, []
     message = f"{source.event!r} has <values> that `interactions.events` does not name"
     remedy = "Name each there, with `{weight: 0, hides: false}` for one to ignore."
-    unnamed = Check("meaning IS NULL AND NOT malformed", message, remedy, ANY, example="event")
+    unnamed = Check(
+        "meaning IS NULL AND user_id IS NOT NULL AND item_id IS NOT NULL AND NOT malformed",
+        message,
+        remedy,
+        ANY,
+        example="event",
+    )
     return {"event": f"coalesce(trim({as_text(column.sql, column.kind)}), '')"}, [unnamed]
 
 

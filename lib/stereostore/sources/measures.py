@@ -4,10 +4,11 @@ from functools import partial
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import types as st
 
 from stereostore.config.features import NumberSpec
-from stereostore.sources.audit import Check
+from stereostore.sources.audit import ALL, Check
 from stereostore.sources.parsing import Parser, day_numbers, fault_checks
 from stereostore.sources.table import NOTHING, Table
 from stereostore.values.fields import Parsed
@@ -45,7 +46,7 @@ class Measures:
         elif isinstance(kind, st.StringType | st.NumericType):
             del self.plain[name]
             spec = NumberSpec(decimal=self.decimal, date_format=date_format)
-            self.parsers[name] = Parser([sql], partial(_parse, spec), st.DoubleType())
+            self.parsers[name] = Parser([sql], partial(_parse, spec, is_time), st.DoubleType())
             what, remedy = "numbers", f"Set `{section}.{key}` to a column of numbers."
             if is_time:
                 what, remedy = "times", f"Set `{section}.date_format`, such as '%d/%m/%Y %H:%M'."
@@ -60,15 +61,23 @@ class Measures:
         typed = self.add(name, key, date_format, is_time=True)
         if typed or unit:
             return f"{name} / {1 if typed else PER_SECOND.get(str(unit), 1)}D", typed
-        if name in self.parsers and not date_format:
-            section = self.table.key
-            either = f"Set `{section}.date_format: spreadsheet`"
-            either += ", or `interactions.time_unit: order`." if section == "interactions" else "."
-            self.checks.append(day_numbers(name, repr(getattr(self.table.source, key)), either))
+        label = repr(getattr(self.table.source, key))
+        if self.table.key == "items" and not date_format:
+            remedy = "Set `items.date_format`, such as '%Y%m%d', '%Y' or spreadsheet."
+            message = f"{label} has <values> too small to be times"
+            self.checks.append(
+                Check(f"abs({name}) < {EARLIEST}", message, remedy, ALL, f"{name} IS NOT NULL", noted=False)
+            )
+        elif name in self.parsers and not date_format:
+            either = "Set `interactions.date_format: spreadsheet`, or `interactions.time_unit: order`."
+            self.checks.append(day_numbers(name, label, either))
         scaled = (f"WHEN {name} / {k}D BETWEEN {EARLIEST} AND {LATEST} THEN {name} / {k}D" for k in PER_SECOND.values())
         return f"CASE {' '.join(scaled)} ELSE {name} END", False
 
 
-def _parse(spec: NumberSpec, columns: list[pa.Array]) -> Parsed:
-    values, _, faults = quantities(spec, columns[0])
+def _parse(spec: NumberSpec, is_time: bool, columns: list[pa.Array]) -> Parsed:
+    (column,) = columns
+    if not is_time:  # (2) and 2- are debits here, where in a feature they may be years
+        column = pc.replace_substring_regex(column, r"^\((\d+)\)$|^(\d+)-$", r"-\1\2")
+    values, _, faults = quantities(spec, column)
     return Parsed(pa.array(values, from_pandas=True), faults)

@@ -12,7 +12,7 @@ from stereostore.config.features import FeatureSpec, LabelsSpec, LocationSpec, N
 from stereostore.config.sources import Items
 from stereostore.sources.audit import ALL, ANY, NEVER, Check
 from stereostore.sources.ids import IdColumn, Ids
-from stereostore.sources.measures import EARLIEST, Measures
+from stereostore.sources.measures import Measures
 from stereostore.sources.parsing import Parser, day_numbers, fault_checks, parsed_rows
 from stereostore.sources.sql import as_text, literal, literals
 from stereostore.sources.table import NOTHING, Field, Table
@@ -63,10 +63,6 @@ def read_metadata(ids: Ids, id_column: IdColumn, features: Features) -> DataFram
         columns = _item_columns(table, items, checks)
         plain, parsers, checks = plain | columns | launch.plain, launch.parsers, checks + launch.checks
         extras = {name: name for name in columns if name != "available_text"} | {"listed_at": seconds}
-        if items.listed_at and not items.date_format:
-            message = f"{items.listed_at!r} has <values> too small to be times"
-            remedy = "Set `items.date_format`, such as '%Y%m%d' or '%Y'."
-            checks.append(Check(f"abs(launch) < {EARLIEST}", message, remedy, ALL, "launch IS NOT NULL", noted=False))
     for column, (name, spec) in features.items():
         key = f"{ids.entity}s.features.{name}"
         part = "columns" if spec.type == "location" else "flags" if getattr(spec, "flags", ()) else "column"

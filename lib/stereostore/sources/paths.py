@@ -15,9 +15,7 @@ EXTENSIONS = {
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
 }
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|zstd?|snappy|lz4|deflate)$", re.IGNORECASE)
-_SIDECAR = re.compile(
-    r"(.*[-_.])?(readme|licen[cs]e|manifest|schema|metadata|checksums?|success)(\.\w+)?", re.IGNORECASE
-)
+_SIDECAR = re.compile(r"(?i)(readme|licen[cs]e|metadata|stats|checksums?|(.*[-_.])?(manifest|schema))(\.\w+)?")
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 
 from stereostore.config import Config
 from stereostore.sources.audit import Audit
 from stereostore.sources.entities import Population
-from stereostore.sources.failures import without_spark_logs
+from stereostore.sources.failures import without_stack_traces
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.inputs import Inputs
 from stereostore.sources.links import Log, Moments, read_friends
@@ -17,12 +17,11 @@ from stereostore.sources.table import Table
 from stereostore.spark.session import Cluster
 
 
-@without_spark_logs()
+@without_stack_traces()
 def read_inputs(
     cluster: Cluster,
     config: Config,
     *,
-    excluded: Callable[[Column], Column] | None = None,
     without_forgotten: Callable[[DataFrame, str], DataFrame] | None = None,
     as_of: datetime | None = None,
     until: datetime | None = None,
@@ -46,8 +45,6 @@ def read_inputs(
     Raises:
         InputError: It lists the problems of all the tables.
     """
-    if excluded:
-        without_forgotten = lambda rows, name: rows.where(rows[name].isNull() | ~excluded(rows[name]))  # noqa: E731
     audit, stored = Audit(), id_types or {}
     tables = {key: Table(cluster, config, audit, key, source) for key, source in sources(config).items()}
 

@@ -89,7 +89,7 @@ def _delimited(
     columns = positional(names)
     frame = spark.read.option("columnPruning", False).csv(  # with pruning, a row's number of fields is not checked
         spark_patterns(list(tops)),
-        schema=_texts([*columns, MALFORMED]),
+        schema=_texts([*names, MALFORMED]),
         sep=delimiter,
         encoding=source.encoding or "utf-8",
         quote=source.quote,
@@ -104,7 +104,8 @@ def _delimited(
     # Spark has no option to skip rows, so titles go by their content, as do empty rows and a header that comes again.
     rows = [[], header, *(row[: len(names)] for top in tops.values() for row in top)]
     skipped = ", ".join(sorted({f"lower({literal(chr(10).join(filter(None, row)))})" for row in rows}))
-    frame = frame.selectExpr(*columns, f"{FILE} AS _file", MALFORMED, f"{_swallowed(columns, delimiter)} AS _swallowed")
+    frame = frame.selectExpr("*", FILE).toDF(*columns, MALFORMED, "_file")
+    frame = frame.selectExpr(*columns, "_file", MALFORMED, f"{_swallowed(columns, delimiter)} AS _swallowed")
     frame = frame.where(f"lower(concat_ws({', '.join([literal(chr(10)), *columns])})) NOT IN ({skipped})")
     return Part(frame, names, list(tops))
 
