@@ -3,7 +3,6 @@
 import pytest
 
 from shop import Shop
-from stereostore import SetupError
 from stereostore.config import load_config
 from stereostore.pipeline import sessions
 from stereostore.spark.local import DELTA_SETTINGS, Needs
@@ -27,11 +26,7 @@ def test_what_spark_submit_was_given_is_never_overridden():
         "spark.sql.catalogImplementation": "hive",
     }
     assert beside_submitted({}, {}, Needs(delta=False)) == {}
-
-
-def test_a_catalog_store_is_refused_where_its_tables_would_end_with_the_job():
-    with pytest.raises(SetupError, match="needs a metastore"):
-        beside_submitted({}, {}, Needs(metastore="/files"))
+    assert beside_submitted({}, {}, Needs(metastore="/files")) == DELTA_SETTINGS
 
 
 def test_a_command_puts_the_callers_settings_back_even_if_it_fails(spark):

@@ -132,6 +132,16 @@ def test_after_a_move_to_another_mlflow_the_model_is_there_and_survives_a_delete
         assert client.get_experiment(deleted).lifecycle_stage == "deleted"
 
 
+def test_a_version_without_tags_is_known_by_its_run(copy):
+    with closing(sqlite3.connect(copy.tracker.database)) as connection, connection:
+        connection.execute("DELETE FROM model_version_tags")  # as version 0.1 left it
+    copy.follow()
+    assert copy.live()[0] == 1
+    copy.forget()
+    with copy.tracker.connected() as client:
+        assert [int(version.version) for version in client.search_model_versions()] == [2]
+
+
 def test_no_alias_stays_on_a_model_that_is_not_live(copy):
     copy.configure(model="renamed")
     copy.follow()

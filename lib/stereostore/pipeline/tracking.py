@@ -175,7 +175,8 @@ def _log_again(tracker: Tracker, release: Release) -> dict[str, str]:
 
 
 def _delete_expired(tracker: Tracker) -> None:
-    kept = {release.bundle for release in tracker.store.retained()}
+    # The model that a release had before a migration gave it a new bundle stays as long as the release does.
+    kept = {name for release in tracker.store.retained() for name in (release.bundle, release.release_id)}
     for name in registry.names(tracker):
         for bundle, version in list(registry.versions(tracker, name)):
             if bundle not in kept:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from stereostore import environment
-from stereostore.errors import SetupError, require
+from stereostore.errors import require
 from stereostore.spark import local
 
 if TYPE_CHECKING:
@@ -93,13 +93,9 @@ def beside_submitted(given: dict[str, str], settings: Mapping[str, Any], needs: 
     name = "spark.sql.extensions"
     if delta and name in given and local.DELTA_SETTINGS[name] not in given[name]:
         options[name] = f"{given[name]},{local.DELTA_SETTINGS[name]}"
-    if needs.metastore and "spark.sql.catalogImplementation" not in (chosen := given | options):
-        if not any("metastore" in name or "javax.jdo" in name for name in chosen):
-            raise SetupError(
-                "A store in spark_catalog needs a metastore that outlives the job. Give spark-submit "
-                "`--conf spark.sql.catalogImplementation=hive` and your metastore's settings, or use a folder."
-            )
-        options["spark.sql.catalogImplementation"] = "hive"
+    has_metastore = any("metastore" in name or "javax.jdo" in name for name in given | options)
+    if needs.metastore and has_metastore and "spark.sql.catalogImplementation" not in given | options:
+        options["spark.sql.catalogImplementation"] = "hive"  # or Spark would ignore that metastore
     return options
 
 
