@@ -79,6 +79,18 @@ def test_a_return_counts_only_from_its_own_time():
     assert [len(data.as_of(moment).users.history.items) for moment in (10, 11, 20, 21)] == [0, 1, 1, 0]
 
 
+def test_a_folds_answers_are_what_each_user_went_on_to_do():
+    data, cut = towns(), START + 60 * DAY
+    hide = np.arange(len(data.items)) % 9 == 0
+    fold = forward(data, cut, cut + 20 * DAY, Model(), hide)
+    ahead = data.events.where((data.events.times >= cut) & (data.events.times < cut + 20 * DAY)).matrix().toarray()
+    for questions, among in (fold.questions, fold.eligible), (fold.new_questions, fold.new):
+        rows = np.searchsorted(data.users.keys, questions.users.keys)
+        assert rows.tolist() == np.flatnonzero(ahead @ among).tolist()
+        assert (questions.truth.toarray() == ahead[rows] * among).all()
+    assert not fold.past.counts[hide].any()
+
+
 def scrambled(data, doomed, items):
     """The doomed events become twice as many others of the same users, among these items, with some returns."""
     random, events = np.random.default_rng(1), data.events

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from model.shops import DAY, GROUPS, START, alone, arrays_in, built, labelled, towns, visitors
+from stereostore.arrays import from_padded
 from stereostore.config.model import Model
 from stereostore.model import serialise
 from stereostore.model.budget import Budget
@@ -42,11 +43,13 @@ def own_recent_items():
 
 
 def items_of_like_minded_friends():
-    """The user keeps no item that a friend has had, so only the fitted tastes can tell the friends apart."""
-    friends = (USERS.friends.links @ USERS.friends.items).toarray()
+    """One friend at home and one in the next town. The user shares no item with them, so only tastes can tell."""
+    links = from_padded(np.ones((len(USERS), 2)), np.arange(len(USERS))[:, None] + [80, 81], len(DATA.users))
+    graph = replace(USERS.friends, links=links)
+    friends = (links @ graph.items).toarray()
     history = USERS.history.where(friends[USERS.history.rows, USERS.history.items] == 0)
     once = (friends == 1) & (history.lengths > 0)[:, None]
-    return replace(USERS, history=history), once & (STEPS_FROM_HOME == 0), once & (STEPS_FROM_HOME > 0)
+    return replace(USERS, history=history, friends=graph), once & (STEPS_FROM_HOME == 0), once & (STEPS_FROM_HOME > 0)
 
 
 PATTERNS = {
