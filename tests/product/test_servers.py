@@ -112,5 +112,5 @@ def test_a_night_the_reader_rollback_and_forget(s3, s3_spark, s3_jars, mlflow_se
     assert shop.forget([FORGOTTEN]) == 1
     assert traces() == []
     assert {version.version for version in client.search_model_versions(f"name = '{model}'")} == {"3", "4"}
-    assert live_model().tags["stereostore_bundle"].startswith(first)
+    assert live_model().tags["stereostore_bundle"].endswith(f".{first}")
     assert len(Reader(shop.config).recommend_for("user-3")) == 10
