@@ -1,5 +1,6 @@
 import multiprocessing
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,7 @@ import stereostore
 from stereostore import InputError, Reader, SetupError
 from stereostore.serving import following
 from stereostore.serving.following import ReleaseFollower
+from stereostore.store.files import Location
 
 
 def answers(reader):
@@ -74,3 +76,23 @@ def test_an_open_reader_does_not_serve_a_forgotten_user(copied, spark):
     with pytest.raises(InputError, match="lacks 1 of these users"):
         reader.coordinates("user", ["user-3"])
     assert len(reader.recommend_for("user-4")) == 10
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_store_on_s3_is_read_in_forked_children_and_exported_to(restocked, s3):
+    disk, path = Location(s3).filesystem()
+    for file in filter(Path.is_file, restocked.store.rglob("*")):
+        if "mlartifacts" not in file.parts:
+            (Location(s3) / f"store/{file.relative_to(restocked.store)}").save(file.read_bytes())
+    reader, context = Reader(f"{s3}/store", follow=0), multiprocessing.get_context("fork")
+    expected, results = answers(Reader(restocked.store)), context.Queue()
+    assert answers(reader) == expected
+    children = [context.Process(target=lambda: results.put(answers(reader)), daemon=True) for _ in range(2)]
+    for child in children:
+        child.start()
+    assert answers(reader) == results.get(timeout=60) == results.get(timeout=60) == expected
+    assert restocked.export("recommendations", f"{s3}/out/lists.csv") == 800
+    assert (Location(s3) / "out").names() == ["lists.csv"]
+    with disk.open_input_stream(f"{path}/out/lists.csv") as file:
+        assert file.read().startswith(b'"user_id","rank","item_id","title"')

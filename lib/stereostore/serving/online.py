@@ -3,9 +3,10 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
-from itertools import islice
+from functools import partial
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from stereostore.errors import SetupError, StereostoreError, require
 from stereostore.serving.lookup import IdIndex
 from stereostore.store.release import KEYS, PRIVATE
 from stereostore.store.store import Store
+from stereostore.store.tombstones import Tombstones
 
 LISTS = {
     "recommendations": "item_id",
@@ -52,7 +54,8 @@ def materialise(store: Store, repository: Path, redis: str | None) -> dict[str, 
     # The record comes first, so that `forget` reaches whatever a killed command has written.
     record = yaml.safe_dump({key: settings[key] for key in ("project", "online_store")}).encode()
     (store.files / "online" / f"{hashlib.sha256(record).hexdigest()[:16]}.yaml").save(record)
-    _delete_absent(store, record, ["item", "user"])
+    for entity in "item", "user":
+        _delete(record, entity, partial(_absent, IdIndex(_ids(store, entity))))
     online, objects, counts = feast.FeatureStore(str(repository)), {}, {}
     exec(code, objects)
     online.apply([objects[name] for name in ("item", "user", *views)])
@@ -68,11 +71,11 @@ def materialise(store: Store, repository: Path, redis: str | None) -> dict[str, 
 
 
 def purge(store: Store) -> None:
-    """Delete from every online store that was ever filled the users whom the live release no longer has."""
+    """Delete the forgotten users from every online store that was ever filled."""
     for name in (store.files / "online").names():
         if name.endswith(".yaml") and (record := (store.files / "online" / name).load()):
             try:
-                _delete_absent(store, record, ["user"])
+                _delete(record, "user", partial(_forgotten, Tombstones(store)))
             except StereostoreError as error:
                 raise StereostoreError(
                     f"{error} If it is gone for good, delete {store.files}/online/{name}."
@@ -149,24 +152,33 @@ def _definitions(store: Store, schemas: dict[str, pa.Schema]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _delete_absent(store: Store, record: bytes, entities: list[str]) -> None:
-    """Feast cannot delete one entity, so this goes by its documented format of keys: the entity's, then the project."""
+def _absent(live: IdIndex, ids: pa.Array) -> np.ndarray:
+    return live.positions(ids) < 0
+
+
+def _forgotten(tombstones: Tombstones, ids: pa.Array) -> np.ndarray:
+    return np.asarray(pc.is_in(ids, tombstones.among(ids)))
+
+
+def _delete(record: bytes, entity: str, choose: Callable[[pa.Array], np.ndarray]) -> None:
+    """Delete the project's keys of one entity, as a mask over their ids chooses them.
+
+    Feast has no call for it, so this goes by its documented format of keys: the entity's, and then the project's name.
+    """
     require("feast", "feast")
     from feast.infra.key_encoding_utils import deserialize_entity_key, serialize_entity_key_prefix
     from feast.infra.online_stores.redis import RedisOnlineStore, RedisOnlineStoreConfig
     from redis import RedisError
 
     settings = yaml.safe_load(os.path.expandvars(record.decode()))
-    project = settings["project"].encode()
+    project, prefix = settings["project"].encode(), serialize_entity_key_prefix([f"{entity}_id"])
     try:
         client = RedisOnlineStore()._get_client(RedisOnlineStoreConfig(**settings["online_store"]))
-        for entity in entities:
-            live, prefix = IdIndex(_ids(store, entity)), serialize_entity_key_prefix([f"{entity}_id"])
-            found: Iterator[bytes] = client.scan_iter(prefix + b"*" + project, BATCH_ROWS)
-            while keys := list(islice(found, BATCH_ROWS)):
-                values = [deserialize_entity_key(key.removesuffix(project)).entity_values[0] for key in keys]
-                ids = pa.array([str(getattr(value, value.WhichOneof("val"))) for value in values])
-                if absent := [keys[place] for place in np.flatnonzero(live.positions(ids) < 0)]:
-                    client.delete(*absent)
+        found = client.scan_iter(prefix + b"*" + project, BATCH_ROWS)
+        while keys := list(islice(found, BATCH_ROWS)):
+            values = [deserialize_entity_key(key.removesuffix(project)).entity_values[0] for key in keys]
+            ids = pa.array([str(getattr(value, value.WhichOneof("val"))) for value in values])
+            if chosen := list(compress(keys, choose(ids))):
+                client.delete(*chosen)
     except RedisError as error:
         raise StereostoreError(f"The online store cannot be reached: {error}") from error
