@@ -56,11 +56,14 @@ def test_each_row_gets_a_row(restocked, model):
 def test_parameters_apply_to_every_row(restocked, model):
     where, reader = {"price": {"max": 50}}, Reader(restocked.store)
     first, *rest = reader.recommend(where=where, n=3).item_id
-    found = model.predict([{}], {"n": 2, "where": json.dumps(where), "exclude": [first]})
+    found = model.predict([{}], {"n": 2, "where": json.dumps(where), "exclude": [first, "nothing"]})
     assert found.item_id[0] == rest
 
 
-@pytest.mark.parametrize(("row", "message"), [({"clubb": "x"}, "Did you mean 'club'"), ({"n": "5"}, "whole number")])
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [({"clubb": "x"}, "mean 'club'"), ({"userId": "user-3"}, "mean 'user_id'"), ({"n": "5"}, "whole number")],
+)
 def test_a_bad_row_is_named(model, row, message):
     with pytest.raises(Exception, match=message):
         model.predict([row])

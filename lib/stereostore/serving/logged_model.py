@@ -21,12 +21,14 @@ from stereostore.serving.reader import Reader
 from stereostore.serving.requests import UnknownUserError
 from stereostore.values import source_columns
 from stereostore.values.fields import loose_name
-from stereostore.values.records import as_records
+from stereostore.values.records import as_records, one_typo_apart
 
 HISTORY = {"history_items": "items", "history_ratings": "ratings", "history_weights": "weights"}
 HISTORY |= {"friends_items": "friends_items"}
 """The inputs that describe a user, and the arguments of `Reader.recommend` that they are."""
 OPTIONS = ("n", "new", "where", "only", "exclude")
+INPUTS = {loose_name(name): name for name in ("user_id", *HISTORY, *OPTIONS)}
+"""The inputs beside the features, by any spelling."""
 OUTPUTS = ["item_id", "score", "tier", "release_id", "user_source"]
 REQUIREMENTS = (
     *("deltalake", "filelock", "lazy-loader", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml"),
@@ -81,7 +83,8 @@ class ListModel(PythonModel):
         # A model that lies in a store's folder belongs to that store, wherever the folder was moved or copied.
         around = [folder for folder in self.bundle.resolve().parents if (folder / "live" / "_delta_log").is_dir()]
         self.store = str(around[0]) if around else (context.model_config or {}).get("store")
-        self.alone, self.with_store = Reader(self.bundle, follow=None), None
+        self.alone = Reader(self.bundle, follow=None)
+        self.with_store: Reader | None = None
         self.features = {loose_name(name) for name in source_columns(self.alone.definition.user.specs)}
         with suppress(InputError):
             self._store_reader()
@@ -89,16 +92,15 @@ class ListModel(PythonModel):
     def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
             rows = _rows(model_input)
-            shared = {name: _plain(value) for name, value in (params or {}).items() if np.size(value) and value != ""}
+            shared = {name: value for name, given in (params or {}).items() if (value := _plain(given)) not in ("", [])}
             answers = [self._answer(row, shared) for row in rows]
         except StereostoreError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
         return pd.DataFrame(answers, model_input.index if isinstance(model_input, pd.DataFrame) else None, OUTPUTS)
 
     def _answer(self, row: Mapping[str, Any], shared: dict[str, Any]) -> list:
-        given = {name: _plain(value) for name, value in row.items()}
-        inputs = {loose_name(str(name)).replace(" ", "_"): value for name, value in given.items() if value is not None}
-        options = shared | {name: inputs[name] for name in OPTIONS if name in inputs and name not in self.features}
+        given, inputs = self._split(row)
+        options = shared | {name: inputs[name] for name in OPTIONS if name in inputs}
         if isinstance(n := options.get("n"), float) and n.is_integer():  # pandas made it one, beside a gap
             options["n"] = int(n)
         if isinstance(options.get("where"), str):
@@ -113,6 +115,20 @@ class ListModel(PythonModel):
             found, source = (self.with_store or self.alone).recommend(given, **history, **options), "request"
         tier = found["tier"].iloc[0] if len(found) else None
         return [found["item_id"].tolist(), found["score"].tolist(), tier, self.alone.release_id, source]
+
+    def _split(self, row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The user's metadata, and those of the INPUTS that have a value."""
+        given, inputs = {}, {}
+        for name, value in row.items():
+            loose = loose_name(str(name))
+            if loose in INPUTS and loose not in self.features:
+                inputs |= {} if _plain(value) is None else {INPUTS[loose]: _plain(value)}
+                continue
+            near = [own for other, own in INPUTS.items() if len(other) > 3 and one_typo_apart(loose, other)]
+            if near and near[0] not in row and loose not in self.features:
+                raise InputError(f"The model has no input {name!r}. Did you mean {near[0]!r}?")
+            given[name] = _plain(value)
+        return given, inputs
 
     def _store_reader(self) -> Reader:
         if not self.with_store:
@@ -135,8 +151,8 @@ def _rows(request: Any) -> list[Mapping[str, Any]]:
             raise InputError("The request has no row with a known input. Give each row one, even as null.")
         return [dict(zip(request.columns, values, strict=True)) for values in request.astype(object).to_numpy()]
     if isinstance(request, Mapping) and request:
-        lists = [value for name, value in request.items() if name in (*HISTORY, "only", "exclude")]
-        flat = any(len(value) and not pd.api.types.is_list_like(value[0]) for value in lists if np.iterable(value))
+        lists = [_plain(value) for name, value in request.items() if name in (*HISTORY, "only", "exclude")]
+        flat = any(not pd.api.types.is_list_like(value[0]) for value in lists if isinstance(value, list) and value)
         if not flat and all(isinstance(value, np.ndarray) and value.ndim for value in request.values()):
             if len({len(value) for value in request.values()}) > 1:
                 raise InputError("These rows have different inputs. Send them as `dataframe_records`.")

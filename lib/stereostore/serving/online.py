@@ -56,7 +56,8 @@ def materialise(store: Store, repository: Path, redis: str | None) -> dict[str, 
     (store.files / "online" / f"{hashlib.sha256(record).hexdigest()[:16]}.yaml").save(record)
     for entity in "item", "user":
         _delete(record, entity, partial(_absent, IdIndex(_ids(store, entity))))
-    online, objects, counts = feast.FeatureStore(str(repository)), {}, {}
+    online, counts = feast.FeatureStore(str(repository)), {}
+    objects: dict[str, Any] = {}
     exec(code, objects)
     online.apply([objects[name] for name in ("item", "user", *views)])
     written_at = datetime.now(UTC)

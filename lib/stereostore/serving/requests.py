@@ -53,7 +53,7 @@ def as_list(name: str, values: Any) -> list:
 
 def id_text(name: str, value: Any) -> str:
     """42, 42.0 and "42" are one id."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < EXACT_FLOATS:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(int(value)) < EXACT_FLOATS:
         return str(int(value))
     if isinstance(value, bool | float | np.floating) or pd.api.types.is_list_like(value) or pd.isna(value):
         raise InputError(f"An id in `{name}` is a text or an integer, not {value!r}.")

@@ -62,18 +62,15 @@ class ReleaseSnapshot:
 
     @property
     def bundle(self) -> Bundle:
-        if self._bundle:
-            return self._bundle
-        if self._outdated:
-            raise SetupError(
-                f"Release {self.release_id} has the model of an earlier version of stereostore. "
-                "`stereostore migrate CONFIG` brings the store up to date, as does the next `stereostore run`."
-            )
-        raise SetupError(f"Release {self.release_id} has coordinates only, and no model.")
+        if not self._bundle:
+            raise self._no_model()
+        return self._bundle
 
     @property
     def items(self) -> ServedItems:
-        return self.bundle and self._items
+        if not self._bundle:
+            raise self._no_model()
+        return self._items
 
     def encoded(self, entity: Entity, rows: Metadata) -> Features:
         encoder = self.encoder(entity)
@@ -154,6 +151,14 @@ class ReleaseSnapshot:
         """Let go of the connections to an object store, which a forked child shares with its parent."""
         if self.store and not self.store.address.catalog and not self.store.address.local:
             self.store.tables, self._tables = Folder(self.store.address.tables), {}
+
+    def _no_model(self) -> SetupError:
+        if self._outdated:
+            return SetupError(
+                f"Release {self.release_id} has the model of an earlier version of stereostore. "
+                "`stereostore migrate CONFIG` brings the store up to date, as does the next `stereostore run`."
+            )
+        return SetupError(f"Release {self.release_id} has coordinates only, and no model.")
 
     def _open(self, table: str) -> KeyedTable | None:
         """None for a table in a catalog, which Spark reads."""

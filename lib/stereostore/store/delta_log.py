@@ -37,7 +37,8 @@ def read_state(disk: fs.FileSystem, folder: str) -> TableState | None:
                 commit = [json.loads(line) for line in file.read().splitlines() if line]
             # One commit may remove a file and add it again.
             actions += sorted(commit, key=lambda action: "add" in action)
-    fields, files = None, {}
+    fields = None
+    files: dict[str, int] = {}
     for action in actions:
         if metadata := action.get("metaData"):
             fields = json.loads(metadata["schemaString"])["fields"]

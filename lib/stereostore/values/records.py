@@ -65,11 +65,11 @@ def _refuse_near_misses(specs: Mapping[str, FeatureSpec], extra: list[Any], give
         for root, column in absent.items():
             for name in extra:
                 loose = loose_name(str(name))
-                if _one_typo_apart(loose, root) or (loose == loose_name(feature) and len(absent) == len(roots)):
+                if one_typo_apart(loose, root) or (loose == loose_name(feature) and len(absent) == len(roots)):
                     raise InputError(f"No feature reads {name!r}. Did you mean {column!r}? If not, give that as None.")
 
 
-def _one_typo_apart(one: str, other: str) -> bool:
+def one_typo_apart(one: str, other: str) -> bool:
     """One letter added, dropped, changed or swapped. `page` is no typo of `age`, nor `size2` of `size1`."""
     start = next(place for place in count() if one[place : place + 1] != (other[place : place + 1] or None))
     if (not start and len(other) < 5) or len(other) < 3 or re.sub(r"\d", "", one) == re.sub(r"\d", "", other):
