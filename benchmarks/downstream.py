@@ -1,13 +1,15 @@
 """Your own model with the store's features, against one-hot metadata and words: python benchmarks/downstream.py DATA
 
 DATA is the folder of the UCI Online Retail tables. The cut is at three quarters of the log's span, and the answers are
-the items that each user first bought in the 30 days after it. Both arms of a model share its settings, none tuned.
+the items that each user first bought in the 30 days after it. Both arms have the same few recipes for each model. For
+each slice an arm takes the recipe that did best on the 30 days before the cut, so the answers choose nothing.
 """
 
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +18,14 @@ import scipy.sparse as sp
 from lightfm import LightFM
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import ndcg_score
-from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, normalize
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import OneHotEncoder, normalize
 from xgboost import XGBRanker
 
 import stereostore
 
 HORIZON = pd.Timedelta(days=30)
-NEGATIVES, TEST_USERS, SEEDS = 200, 400, 3
+NEGATIVES, TEST_USERS = 200, 400
 COUNTS = ["events", "distinct", "events_1d", "events_7d", "events_30d"]
 ACTIVITY = [*COUNTS, "days_since_first", "days_since_last", "trend"]
 Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -38,14 +41,28 @@ class Arm:
     """Blocks of sparse features."""
     user_numbers: np.ndarray
     item_numbers: np.ndarray
-    matches: list[tuple[sp.csr_matrix, sp.csr_matrix]]
-    """Vectors of users and of items whose dot product is a feature of the pair."""
+    matches: list[np.ndarray]
+    """(users, items) features of the pairs."""
+    embeddings: dict[str, sp.csr_matrix]
+    """Of the users and of the items, if the arm has any. They mean nothing at another moment."""
 
-    def pairs(self, users: np.ndarray, items: np.ndarray) -> sp.csr_matrix:
-        dots = [(ours @ theirs.T).toarray()[users, items] for ours, theirs in self.matches]
-        numbers = np.column_stack([*dots, self.user_numbers[users], self.item_numbers[items]])
+    def sides(self, ids: bool, embedded: bool) -> dict[str, sp.csr_matrix]:
+        """LightFM's features, with the items' numbers in bins."""
+        found = {}
+        for side, blocks in ("user", self.users), ("item", [*self.items, one_hot(self.item_numbers)]):
+            extra = [self.embeddings[side]] if embedded and self.embeddings else []
+            extra += [sp.identity(blocks[0].shape[0])] if ids or side == "user" else []
+            found[f"{side}_features"] = sp.hstack([*map(normalize, blocks + extra)], "csr", np.float32)
+        return found
+
+    def pairs(self, users: np.ndarray, items: np.ndarray, sparse: bool) -> sp.csr_matrix:
+        numbers = np.column_stack(
+            [*(dots[users, items] for dots in self.matches), self.user_numbers[users], self.item_numbers[items]]
+        )
         blocks = [*(block[users] for block in self.users), *(block[items] for block in self.items)]
-        return sp.hstack([sp.csr_matrix(np.nan_to_num(numbers, nan=-1)), *blocks], "csr", np.float32)
+        return sp.hstack(
+            [sp.csr_matrix(np.nan_to_num(numbers, nan=-1)), *(blocks if sparse else [])], "csr", np.float32
+        )
 
 
 class Shop:
@@ -74,14 +91,14 @@ class Shop:
         return (self.bought((times >= cut) & (times < cut + HORIZON)) - self.bought(times < cut)).maximum(0)
 
     def plain(self, cut: pd.Timestamp) -> Arm:
-        """One-hot metadata and words. The ranker also gets the all-time counts, which LightFM has as its biases."""
+        """One-hot metadata and words, and also the all-time counts."""
         seen, words = self.bought(self.log.timestamp < cut), TfidfVectorizer(min_df=2).fit_transform(self.items.title)
         prices, countries = (
             one_hot(self.items[["price"]].to_numpy()),
             OneHotEncoder().fit_transform(self.users[["country"]]),
         )
-        matches = [(normalize(seen @ block), block) for block in (words, prices)]
-        return Arm(seen, [countries], [words, prices], np.asarray(seen.sum(1)), np.asarray(seen.sum(0)).T, matches)
+        matches = [match(seen, block) for block in (words, prices)]
+        return Arm(seen, [countries], [words, prices], np.asarray(seen.sum(1)), np.asarray(seen.sum(0)).T, matches, {})
 
     def stored(self, cut: pd.Timestamp) -> Arm:
         """Only what the store publishes on the night of the cut."""
@@ -96,43 +113,53 @@ class Shop:
         (*users, user_embeddings, theirs), (*items, item_embeddings, its) = sides["user"], sides["item"]
         tastes = sp.csr_matrix(stereostore.to_csr(theirs.taste_indices, theirs.taste_values, items[1].shape[1]))
         seen = self.bought(self.log.timestamp < cut)
-        matches = [(normalize(seen @ normalize(items[0])), normalize(items[0]))]
-        matches += [(tastes, items[1]), (user_embeddings, item_embeddings)]
-        return Arm(seen, users, items, theirs[ACTIVITY].to_numpy(float), its[ACTIVITY].to_numpy(float), matches)
+        meanings = np.vstack(reader.table("item_coordinates", self.items.item_id).dense)
+        matches = [match(seen, items[0]), match(seen, meanings), (tastes @ items[1].T).toarray()]
+        matches.append(user_embeddings.toarray() @ item_embeddings.toarray().T)
+        numbers = theirs[ACTIVITY].to_numpy(float), its[ACTIVITY].to_numpy(float)
+        return Arm(seen, users, items, *numbers, matches, {"user": user_embeddings, "item": item_embeddings})
+
+
+def match(seen: sp.csr_matrix, items: sp.csr_matrix | np.ndarray) -> np.ndarray:
+    """The cosine of each item and the mean of each user's items."""
+    return cosine_similarity(seen @ normalize(items), items).astype(np.float32)
 
 
 def one_hot(numbers: np.ndarray) -> sp.csr_matrix:
-    return KBinsDiscretizer(10, strategy="uniform").fit_transform(pd.DataFrame(numbers).rank(method="min").fillna(0))
+    """In fixed bins on a logarithmic scale, so that a column means the same at every moment."""
+    bins = np.floor(3 * np.arcsinh(np.nan_to_num(numbers, nan=-1e3))).clip(-10, 29)
+    return OneHotEncoder(categories=[np.arange(-10.0, 30)] * bins.shape[1]).fit_transform(bins)
 
 
-def lightfm(arm: Arm, stored: bool, seed: int) -> Scorer:
-    """Trained on the whole log before the cut, with a column for each id beside the features."""
-    users, items = arm.users, arm.items
-    if stored:
-        users, items = [*users, arm.matches[2][0]], [*items, arm.matches[2][1], one_hot(arm.item_numbers)]
-    sides = {
-        f"{side}_features": sp.hstack([sp.identity(blocks[0].shape[0]), *map(normalize, blocks)], "csr", np.float32)
-        for side, blocks in (("user", users), ("item", items))
-    }
-    model = LightFM(32, loss="warp", random_state=seed).fit(arm.seen, **sides, epochs=10)
+def lightfm(earlier: Arm, answers: sp.csr_matrix, arm: Arm, whole_log: bool, ids: bool) -> Scorer:
+    """Trained on the whole log, or on the last 30 days with the features of their start."""
+    sides, model = arm.sides(ids, whole_log), LightFM(32, loss="warp", random_state=0)
+    if whole_log:
+        model.fit(arm.seen, **sides, epochs=10)
+    else:
+        model.fit(answers, **earlier.sides(ids, False), epochs=10)
     _, ours = model.get_user_representations(sides["user_features"])
     biases, theirs = model.get_item_representations(sides["item_features"])
     return lambda rows, columns: ours[rows] @ theirs[columns].T + biases[columns]
 
 
-def ranker(earlier: Arm, answers: sp.csr_matrix, arm: Arm, seed: int) -> Scorer:
-    """Trained on the 30 days before the cut, with the features of their start."""
-    random, active = np.random.default_rng(seed), np.flatnonzero(answers.getnnz(1))
+def ranker(earlier: Arm, answers: sp.csr_matrix, arm: Arm, sparse: bool, depth: int) -> Scorer:
+    """Trained on the last 30 days with the features of their start: all of them, or all but the sparse blocks."""
+    random, active = np.random.default_rng(0), np.flatnonzero(answers.getnnz(1))
     drawn = np.repeat(active, NEGATIVES), random.integers(answers.shape[1], size=len(active) * NEGATIVES)
     users, items = (answers + sp.csr_matrix((np.ones(len(drawn[0])), drawn), answers.shape)).nonzero()
     unseen = np.asarray(earlier.seen[users, items]).ravel() == 0
     users, items = users[unseen], items[unseen]
-    model = XGBRanker(n_estimators=100, learning_rate=0.1, lambdarank_pair_method="mean", random_state=seed)
-    model.fit(earlier.pairs(users, items), np.asarray(answers[users, items]).ravel(), qid=users)
+    model = XGBRanker(
+        n_estimators=100, max_depth=depth, learning_rate=0.1, lambdarank_pair_method="mean", random_state=0
+    )
+    model.fit(earlier.pairs(users, items, sparse), np.asarray(answers[users, items]).ravel(), qid=users)
 
     def score(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         parts = np.array_split(rows, len(rows) // 100 + 1)
-        found = [model.predict(arm.pairs(part.repeat(len(columns)), np.tile(columns, len(part)))) for part in parts]
+        found = [
+            model.predict(arm.pairs(part.repeat(len(columns)), np.tile(columns, len(part)), sparse)) for part in parts
+        ]
         return np.concatenate(found).reshape(len(rows), len(columns))
 
     return score
@@ -145,28 +172,45 @@ def evaluate(score: Scorer, seen: sp.csr_matrix, answers: sp.csr_matrix) -> dict
         rows = np.random.default_rng(0).permutation(np.flatnonzero(wanted & (answers[:, columns].getnnz(1) > 0)))
         rows = rows[:TEST_USERS]
         scores = np.where(seen[rows][:, columns].toarray() > 0, -1e9, score(rows, columns))
-        found[f"{name} ({len(rows)})"] = ndcg_score(answers[rows][:, columns].toarray(), scores, k=10)
+        found[name] = ndcg_score(answers[rows][:, columns].toarray(), scores, k=10)
     return found
 
 
-def main(data: Path, folder: Path, seeds: int = SEEDS) -> None:
+RECIPES = {
+    "LightFM": {
+        "whole log": partial(lightfm, whole_log=True, ids=True),
+        "last 30 days": partial(lightfm, whole_log=False, ids=True),
+        "last 30 days, no item ids": partial(lightfm, whole_log=False, ids=False),
+    },
+    "XGBoost": {
+        "all columns": partial(ranker, sparse=True, depth=6),
+        "numbers only, shallow": partial(ranker, sparse=False, depth=3),
+    },
+}
+
+
+def main(data: Path, folder: Path) -> None:
     shop = Shop(data, folder)
     cut = (shop.log.timestamp.min() + 0.75 * np.ptp(shop.log.timestamp.to_numpy())).floor("D")
-    rows = []
-    for name, features in ("one-hot and words", shop.plain), ("the store's", shop.stored):
-        earlier, arm = features(cut - HORIZON), features(cut)
-        for seed in range(seeds):
-            scorers = {
-                "LightFM": lightfm(arm, features == shop.stored, seed),
-                "XGBoost": ranker(earlier, shop.answers(cut - HORIZON), arm, seed),
-            }
-            for model, score in scorers.items():
-                rows.append({"model": model, "features": name} | evaluate(score, arm.seen, shop.answers(cut)))
-                print(rows[-1], file=sys.stderr, flush=True)
-    print(f"NDCG@10 after {cut:%Y-%m-%d}, the mean of {seeds} seeds (and the number of users)")
-    print(pd.DataFrame(rows).groupby(["model", "features"]).mean().round(4).to_string())
+    cuts, rows = [cut - 2 * HORIZON, cut - HORIZON, cut], []
+    answers = [shop.answers(one) for one in cuts]
+    for features, at in ("one-hot and words", shop.plain), ("the store's", shop.stored):
+        arms = [at(one) for one in cuts]
+
+        def figures(recipe: Callable[..., Scorer], step: int, arms: list[Arm] = arms) -> dict[str, float]:
+            return evaluate(recipe(arms[step - 1], answers[step - 1], arms[step]), arms[step].seen, answers[step])
+
+        for model, recipes in RECIPES.items():
+            chosen = pd.DataFrame({name: figures(recipe, 1) for name, recipe in recipes.items()}).idxmax(axis=1)
+            tested = {name: figures(recipes[name], 2) for name in set(chosen)}
+            rows += [(model, part, features, name, tested[name][part]) for part, name in chosen.items()]
+    table = pd.DataFrame(rows, columns=["model", "slice", "features", "recipe", f"NDCG@10 after {cut:%Y-%m-%d}"])
+    print(table.sort_values(["model", "slice", "features"]).round(4).to_string(index=False))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]), Path(scratch), *map(int, sys.argv[2:]))
+        main(
+            Path(sys.argv[1]),
+            Path(scratch),
+        )
