@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import compact, normalised, scaled
+from stereostore.arrays import column_counts, compact, normalised, scaled
 from stereostore.config.model import Model
 from stereostore.data.dataset import Dataset, Users
 from stereostore.data.history import History
@@ -99,21 +99,21 @@ def _persistence(items: np.ndarray, ages: np.ndarray) -> float:
 def forward(data: Dataset, cut: float, end: float, settings: Model, hide: np.ndarray | None = None) -> Fold:
     """The events before the cut, and as the truth, those from it up to the end.
 
-    The items in the mask `hide` lose their past, and so pass for new. They are left out of the main lists.
+    The items in the mask `hide` that still sell lose their past, and so pass for launches. The main lists lack them.
     """
     past, events, listed_at = data.as_of(cut), data.events, data.items.listed_at
     ahead = events.where((events.times >= cut) & (events.times < end)).history()
     truth = _liked(ahead, settings)
-    if not settings.repeats:
-        history = past.users.history
-        truth = compact(truth > history.where(history.hides).matrix())
     # An item that is first heard of after the end was most likely not on offer at the cut.
     heard_of = np.bincount(events.items[~(events.times >= end)], minlength=events.n_items) > 0
     never_had = np.bincount(events.items, minlength=events.n_items) == 0
     eligible = heard_of | np.where(np.isnan(listed_at), never_had, listed_at < end)
-    hide = np.zeros_like(eligible) if hide is None else hide & (past.counts > 0)
+    hide = np.zeros_like(eligible) if hide is None else hide & (past.counts > 0) & (column_counts(truth) > 0)
     if hide.any():
         past = past.where(~hide[past.events.items])
+    if not settings.repeats:
+        history = past.users.history
+        truth = compact(truth > history.where(history.hides).matrix())
     new, questions = (is_new(past, settings) & eligible) | hide, Questions(past.users, truth)
     return Fold(past, eligible & ~hide, new, questions.answerable(eligible & ~hide), questions.answerable(new))
 

@@ -25,6 +25,7 @@ class Content:
     matrix: sp.csr_array
     vectors: Quantised
     """Of no dimensions, where no feature gives one."""
+    is_word: np.ndarray
 
     @classmethod
     def of(
@@ -47,7 +48,7 @@ class Content:
         coded = Quantised.of(vectors)
         lengths = np.sqrt(np.einsum("ij,ij->i", coded.codes, coded.codes, dtype=np.int32).clip(1))
         matrix = compact(labels * weights["labels"] + words * weights["words"])
-        return cls(matrix, Quantised(coded.codes, (weights["vectors"] / lengths).astype(np.float32)))
+        return cls(matrix, Quantised(coded.codes, (weights["vectors"] / lengths).astype(np.float32)), is_word)
 
     def __len__(self) -> int:
         return self.matrix.shape[0]
@@ -61,12 +62,17 @@ class Content:
         return not self.matrix.nnz and not self.has_vectors
 
     def take(self, rows: np.ndarray | slice) -> "Content":
-        return Content(self.matrix[rows], self.vectors.take(rows))
+        return Content(self.matrix[rows], self.vectors.take(rows), self.is_word)
 
     def similarity(self, other: "Content", rows: np.ndarray) -> np.ndarray:
         """Of each item here to the items of `other` that its row of `rows` names."""
         found = pair_dots(self.matrix, other.matrix, rows)
         return found + self.vectors.dots(other.vectors, rows) if self.has_vectors else found
+
+    def labels(self, rarity: np.ndarray) -> "Content":
+        """Without words and vectors, and with a rare label counting for more."""
+        matrix = normalised(scaled(where(self.matrix, ~self.is_word[self.matrix.indices]), columns=rarity), 2)
+        return Content(matrix, Quantised.of(np.zeros((len(self), 0), np.float32)), self.is_word)
 
     def by_rarity(self, rarity: np.ndarray) -> sp.csr_array:
         return normalised(scaled(self.matrix, columns=rarity), 2)

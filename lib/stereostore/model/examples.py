@@ -1,5 +1,7 @@
 """The candidates of a fold's questions with their answers: what the ranker learns from, and is judged on."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stereostore.data import Users, draw
@@ -16,25 +18,32 @@ MOST_HITS = 8
 """A query with more hits is thinned to about this many."""
 
 
-def candidates_of(retriever: Retriever, stage: Stage, users: Users) -> Candidates:
+def candidates_of(retriever: Retriever, stage: Stage, users: Users, width: int | None = None) -> Candidates:
     signals = retriever.signals(users, stage.new, stage.cold)
     return retriever.candidates(
-        signals, stage.new, retriever.width(stage.new), hidden(users.history, retriever.settings)
+        signals, stage.new, width or retriever.width(stage.new), hidden(users.history, retriever.settings)
     )
 
 
-def examples(shared: tuple[Retriever, Stage, Questions], rows: np.ndarray) -> Examples:
+def examples(shared: tuple[Retriever, Stage, Questions, int], rows: np.ndarray) -> Examples:
     """Of a block of questions. One with no hit among its candidates says nothing about their order."""
-    retriever, stage, questions = shared
+    retriever, stage, questions, width = shared
     questions = questions.take(rows)
-    found = candidates_of(retriever, stage, questions.users)
+    found = candidates_of(retriever, stage, questions.users, width)
     hits = (gains(found.items, questions.truth) > 0) & found.valid
     chance = draw((questions.users.keys[:, None] + found.items.astype(np.uint64)).ravel(), 0).reshape(hits.shape)
     counts = hits.sum(axis=1, keepdims=True)
     share = np.minimum(MOST_HITS / counts.clip(1), 1)
-    keep = found.valid & (counts > 0) & (chance < np.where(hits, share, MISSES / hits.shape[1]))
+    keep = (
+        found.valid
+        & (counts > 0)
+        & (chance < np.where(hits, share, MISSES / found.valid.sum(axis=1, keepdims=True).clip(1)))
+    )
     # The votes depend on the other candidates, so a ranker that read them could not score one pair alone.
     names = found.names if stage.new else [*found.names, VOTES]
     sizes = keep.sum(axis=1)
     weights = 1 / ideal_dcg(questions.truth) / np.sqrt(share[:, 0])
-    return Examples(names, found.values(names)[:, keep], hits[keep], sizes[sizes > 0], weights[sizes > 0])
+    order = np.argsort(~keep, axis=1, kind="stable")[:, : max(sizes.max(), 1)]
+    items, votes, kept = (np.take_along_axis(part, order, axis=1) for part in (found.items, found.votes, keep))
+    values = replace(found, items=items, votes=votes).values(names)[:, kept]
+    return Examples(names, values, hits[keep], sizes[sizes > 0], weights[sizes > 0])

@@ -20,10 +20,12 @@ PENALTY, BAND_PENALTY = 30.0, 100.0
 """They draw the slopes towards zero, and those of a band towards the slopes of all users."""
 LENGTH, BANDS = "user.interactions", (1, 4, 16)
 """Each band of history lengths has slopes of its own."""
+LEAST_SLOPES = {"ridge.all": 0.3}
+"""In standard deviations. The ridge needs no examples, so a few odd launches cannot argue it away."""
 LONGEST_STEP = 0.8
 """In standard deviations of the scores. A full first step of Newton's method can overshoot on a rare signal."""
 NEWTON_STEPS, BAND_STEPS = 4, 2
-KNEE, LOWEST_KNEE = 0.3, 0.02
+KNEE, NEW_ITEM_KNEE, LOWEST_KNEE = 0.3, 0.85, 0.02
 """A signal is linear up to this quantile of its sizes, or this share of their mean, and logarithmic beyond."""
 
 
@@ -53,12 +55,11 @@ class Examples:
 
 
 class _Loss:
-    """The logistic loss. With `free`, each query has an intercept, so that nothing is spent on telling users apart."""
+    """The logistic loss with a free intercept for each query, so that nothing is spent on telling users apart."""
 
-    def __init__(self, labels: np.ndarray, sizes: np.ndarray, weights: np.ndarray, free: bool) -> None:
+    def __init__(self, labels: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> None:
         self.labels, self.weights = labels.astype(np.float32), np.repeat(weights, sizes).astype(np.float32)
-        self.sizes = sizes if free else np.array([len(labels)])
-        self.starts = indptr_of(self.sizes)[:-1]
+        self.sizes, self.starts = sizes, indptr_of(sizes)[:-1]
         hits = self.total(self.labels)
         self.intercepts = np.log((hits + 0.1) / (self.sizes - hits + 0.1)).astype(np.float32)
 
@@ -81,26 +82,31 @@ class Ranker:
     knees: np.ndarray
     slopes: np.ndarray
     """(bands, names)"""
-    trees: np.ndarray
+    trees: np.ndarray | None = None
     """The bytes of XGBoost's own format, which holds no code."""
 
     @classmethod
     def fit(cls, examples: Examples, trees: int, comparable: bool) -> Self:
-        """With `comparable`, scores are log-odds that can be compared between users, and rise with every signal."""
-        import xgboost
+        """With `comparable`, one regression with no negative slope scores for all users, so audiences can compare them.
 
+        That is for new items, which are so few that trees would learn them by heart.
+        """
         varying = np.flatnonzero((np.ptp(examples.values, axis=1) > 0) | (np.array(examples.names) == LENGTH))
         names, values = [examples.names[row] for row in varying], examples.values[varying]
         sample = np.abs(values[:, :: len(examples.labels) // 20_000 + 1])
-        knees = np.array([_knee(row[row > 0]) for row in sample], np.float32)
+        knees = np.array([_knee(row[row > 0], NEW_ITEM_KNEE if comparable else KNEE) for row in sample], np.float32)
         examples = replace(examples, names=names, values=values, weights=examples.weights / examples.weights.mean())
-        linear = cls(names, knees, _slopes(examples, knees, comparable), np.zeros(0, np.uint8))
-        margins, loss = linear._linear(values), _Loss(examples.labels, examples.sizes, examples.weights, not comparable)
+        slopes = _slopes(examples, knees, comparable)
+        if comparable:
+            used = np.flatnonzero(slopes.any(axis=0) | (np.array(names) == LENGTH))
+            return cls([names[row] for row in used], knees[used], slopes[:, used])
+        import xgboost
+
+        linear = cls(names, knees, slopes)
+        margins, loss = linear._linear(values), _Loss(examples.labels, examples.sizes, examples.weights)
         loss.intercepts -= loss.total(margins) / loss.sizes
         loss.derivatives(margins, steps=4)
         parameters = TREES | {"base_score": 0, "nthread": 1, "seed": 0}
-        if comparable:  # there are few items to learn from, and free trees would learn them by heart
-            parameters["monotone_constraints"] = tuple(int(not name.startswith("user.")) for name in names)
         data = xgboost.QuantileDMatrix(values.T, base_margin=margins, max_bin=int(TREES["max_bin"]), nthread=1)
         booster = xgboost.train(parameters, data, trees, obj=loss.derivatives)
         return replace(linear, trees=np.frombuffer(booster.save_raw("ubj"), np.uint8))
@@ -108,18 +114,18 @@ class Ranker:
     def scores(self, values: np.ndarray) -> np.ndarray:
         """From (names, …) values."""
         flat = values.reshape(len(values), -1)
-        return (self._booster.inplace_predict(flat.T, predict_type="margin") + self._linear(flat)).reshape(
-            values.shape[1:]
-        )
+        scores = self._linear(flat)
+        if self.trees is not None:
+            scores += self._booster.inplace_predict(flat.T, predict_type="margin")
+        return scores.reshape(values.shape[1:])
 
     def contributions(self, values: np.ndarray, typical: np.ndarray) -> dict[str, float]:
         """What each signal adds to one candidate's score, beside a typical candidate: SHAP values, for the trees."""
         import xgboost
 
-        shares = self._booster.predict(xgboost.DMatrix(values[None]), pred_contribs=True)[0, :-1]
-        shares += self.slopes[self._bands(values)] * (
-            np.arcsinh(values / self.knees) - np.arcsinh(typical / self.knees)
-        )
+        shares = self.slopes[self._bands(values)] * (np.arcsinh(values / self.knees) - np.arcsinh(typical / self.knees))
+        if self.trees is not None:
+            shares += self._booster.predict(xgboost.DMatrix(values[None]), pred_contribs=True)[0, :-1]
         return dict(zip(self.names, shares.tolist(), strict=True))
 
     def _bands(self, values: np.ndarray) -> np.ndarray:
@@ -137,11 +143,12 @@ class Ranker:
     def _booster(self) -> "xgboost.Booster":
         import xgboost  # it takes a second, which a reader that only looks up coordinates should not pay
 
+        assert self.trees is not None
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.trees.tobytes()))
 
 
-def _knee(sizes: np.ndarray) -> float:
-    return max(np.quantile(sizes, KNEE), sizes.mean() * LOWEST_KNEE) if len(sizes) else 1
+def _knee(sizes: np.ndarray, quantile: float) -> float:
+    return max(np.quantile(sizes, quantile), sizes.mean() * LOWEST_KNEE) if len(sizes) else 1
 
 
 def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarray:
@@ -152,21 +159,22 @@ def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarr
     spreads = inputs.std(axis=1)
     spreads[spreads < 1e-4] = np.inf  # a signal of the user alone cannot order their candidates
     inputs /= spreads[:, None]
-    least, zeros = 0 if comparable else -np.inf, np.zeros(len(knees), np.float32)
-    pooled = _regress(inputs, _Loss(labels, sizes, weights, True), zeros, least, PENALTY, NEWTON_STEPS)
+    least = np.array([LEAST_SLOPES.get(name, 0) if comparable else -np.inf for name in examples.names])
+    zeros = np.zeros(len(knees), np.float32)
+    pooled = _regress(inputs, _Loss(labels, sizes, weights), zeros, least, PENALTY, NEWTON_STEPS)
     slopes, bands = (
         np.tile(pooled, (len(BANDS) + 1, 1)),
         np.digitize(examples.values[examples.names.index(LENGTH), starts], BANDS),
     )
     for band in () if comparable else np.unique(bands):
         own, rows = bands == band, np.repeat(bands == band, sizes)
-        loss = _Loss(labels[rows], sizes[own], weights[own], True)
+        loss = _Loss(labels[rows], sizes[own], weights[own])
         slopes[band] = _regress(inputs[:, rows], loss, pooled, least, BAND_PENALTY, BAND_STEPS)
     return slopes / spreads
 
 
 def _regress(
-    inputs: np.ndarray, loss: _Loss, prior: np.ndarray, least: float, penalty: float, steps: int
+    inputs: np.ndarray, loss: _Loss, prior: np.ndarray, least: np.ndarray, penalty: float, steps: int
 ) -> np.ndarray:
     """Newton's method from the prior slopes, with the intercepts solved out of each step. `least` bounds a slope."""
     from scipy.optimize import lsq_linear

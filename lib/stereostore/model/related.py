@@ -18,7 +18,6 @@ from stereostore.model.two_stage import TwoStage
 
 VIEW = "fine"
 PROBED_COLUMNS = 8
-RIDGES_AT_ONCE = 256
 SHARES = {"content": 0.4, "embedding": 0.4, "covisits": 0.2}
 """What each adds to the similarity of two items, which is 1 at most."""
 
@@ -28,8 +27,7 @@ def item_embeddings(model: TwoStage, items: np.ndarray | Features) -> np.ndarray
     found, ridge = unit(_embedded(model, items).values()), model.retriever.sources.get("ridge")
     if isinstance(ridge, Ridge) and isinstance(items, np.ndarray) and (unknown := ~found.any(axis=1)).any():
         # Unsold stock that is old or unavailable is not among the new items, whose predictions are kept.
-        for rows in np.array_split(np.flatnonzero(unknown), unknown.sum() // RIDGES_AT_ONCE + 1):
-            found[rows] = ridge.embeddings(ridge.index.weights(model.content.take(items[rows])), VIEW)
+        found[unknown] = ridge.embeddings(ridge.index.weights(model.content.take(items[unknown]))["all"], VIEW)
     return found
 
 

@@ -30,8 +30,11 @@ VALIDATION_PART = 5
 """Validation asks one question for every so many that training may."""
 MOST_CUTS, CUT_STEP = 10, 0.5
 """Forward cuts lie this many horizons apart."""
-FEWEST_LAUNCHES, MOST_STAND_INS = 400, 0.1
+FEWEST_LAUNCHES, MOST_STAND_INS = 600, 0.15
 """The new items that a forward fold should have, and the largest share of the older ones that may stand in."""
+MOST_WIDENING = 6
+FORWARD_TREES = 2
+"""Forward cuts get this many times fewer trees: they share a few best sellers, which trees would learn by heart."""
 MIN_PAST = 0.15
 """The least share of the events that lies before a cut. With less, the sources are too unlike those that serve."""
 CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 2_400_000, 300_000
@@ -57,6 +60,8 @@ class Stages:
 class Trainer:
     data: Dataset
     content: Content
+    new: np.ndarray
+    """Tonight's new items."""
     horizon: float | None
     settings: Model
     budget: Budget
@@ -68,16 +73,16 @@ class Trainer:
         context = self.content, eligible, new, self.horizon, self.settings, self.budget, self.compute
         return Retriever.fit(Training(data, *context), self.kinds)
 
-    def stages(self, new: np.ndarray, offered: list[set[str]]) -> Stages:
+    def stages(self, offered: list[set[str]]) -> Stages:
         """Forward cuts teach a ranker where they hold enough hits, and held-out users and items where they do not.
 
-        `new` marks tonight's new items, and `offered` has the signals that tonight's sources give for each stage.
+        `offered` has the signals that tonight's sources give for each stage.
         """
         stages = [
             Stage(new=False, cold=False),
-            Stage(new=True, cold=not (self.horizon and self.data.counts[new].any())),
+            Stage(new=True, cold=not (self.horizon and self.data.counts[self.new].any())),
         ]
-        wanted = stages if new.any() and not self.content.is_empty else stages[:1]
+        wanted = stages if self.new.any() and not self.content.is_empty else stages[:1]
         learned: dict[bool, Learned] = {}
         if self.horizon:
             learned = self._learn(wanted, self._forward_folds(hide_items=wanted[-1].new), offered, forward=True)
@@ -154,7 +159,11 @@ class Trainer:
                 return stage
             # The last fold's sources validate the ranker and tonight's serve it, so it reads only what both give.
             names = offered[stage.new] & {VOTES, *retriever.signals(nobody, stage.new, stage.cold)}
-            ranker = Ranker.fit(Examples.joined(parts, names), self.budget.trees, comparable=stage.new)
+            ranker = Ranker.fit(
+                Examples.joined(parts, names),
+                self.budget.trees // (FORWARD_TREES if forward else 1),
+                comparable=stage.new,
+            )
             return replace(stage, ranker=ranker, models=(RANKER,) * len(TIERS))
 
         self.progress("Training the rankers")
@@ -171,4 +180,12 @@ class Trainer:
         return learned
 
     def _examples(self, retriever: Retriever, stage: Stage, asked: Questions) -> list[Examples]:
-        return self.compute.map("examples", examples, (retriever, stage, asked), list(retriever.blocks(asked.users)))
+        """The candidates are as large a share of the fold's new items as they will be of tonight's.
+
+        A ranker that had only seen the best of many could not order all of a few.
+        """
+        width = retriever.width(stage.new)
+        if stage.new:
+            width = int(width * np.clip(len(retriever.pools[1].order) / max(self.new.sum(), width), 1, MOST_WIDENING))
+        parts = list(retriever.blocks(asked.users, width))
+        return self.compute.map("examples", examples, (retriever, stage, asked, width), parts)

@@ -60,15 +60,15 @@ class TwoStage:
         horizon = horizon_of(data)
         if horizon:
             horizon = (reuse and reuse.horizon) or (settings.horizon_days and settings.horizon_days * DAY) or horizon
-        trainer = Trainer(data, content, horizon, settings, budget, sources, fold_compute, progress)
         new = is_new(data, settings) & items.available
+        trainer = Trainer(data, content, new, horizon, settings, budget, sources, fold_compute, progress)
         import_module("scipy.linalg")  # SciPy has a BLAS of its own, and the limit binds only those that are loaded
         with threadpool_limits(1):  # BLAS sums in another order on each number of threads
             progress("Fitting the sources on all the interactions")
             retriever = replace(trainer, compute=compute).retriever(data, items.available, new)
             nobody = data.users.take(np.arange(0))
             offered = [{VOTES, *retriever.signals(nobody, kind, cold=False)} for kind in (False, True)]
-            stages = reuse.stages if reuse else trainer.stages(new, offered)
+            stages = reuse.stages if reuse else trainer.stages(offered)
         stages = replace(stages, warm_from=settings.warm_from or stages.warm_from)
         if absent := (stages.main.inputs - offered[0]) | (stages.new.inputs - offered[1]):
             raise SetupError(f"The kept ranker reads {min(absent)}, which this data no longer gives. Train a new one.")

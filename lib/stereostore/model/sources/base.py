@@ -22,8 +22,8 @@ Signal = Callable[[np.ndarray], np.ndarray]
 """One ranking feature: from (users, candidates) item positions to values that broadcast to that shape."""
 
 RECENT_ITEMS, RECENT_DECAY = 8, 0.6
-RATING_SLOPE = 0.4
-"""The weight that an item loses in a user's taste for each standard deviation that its rating lies below the mean."""
+LOW_RATINGS = (-2.4, -0.8)
+"""In standard deviations from the mean. Between the two, an item's weight in a user's taste rises from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class RatingScale:
         return cls(float(ratings.mean()), float(ratings.std()) or 1.0) if len(ratings) else cls(0.0, 1.0)
 
     def liking(self, history: History) -> np.ndarray:
-        """1 for an average or absent rating, a little more for a high one, and down to 0 for a low one."""
+        """1 for a fair or absent rating, and down to 0 for a low one."""
         deviations = np.nan_to_num((history.ratings - np.float32(self.mean)) / np.float32(self.spread))
-        return 1 + RATING_SLOPE * deviations.clip(-1 / RATING_SLOPE, 0.25)
+        return np.interp(deviations, LOW_RATINGS, (0, 1)).astype(np.float32)
 
 
 def strengths(history: History) -> np.ndarray:

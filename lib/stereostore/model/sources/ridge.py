@@ -10,46 +10,21 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import blocks, compact, from_padded, from_rows, padded, scaled, stacked, unit
+from stereostore.arrays import compact, from_rows, scaled, unit
 from stereostore.data import Features
 from stereostore.kernels import Quantised, dense_product, top_k, top_k_product
 from stereostore.model.algebra import conjugate_gradients
 from stereostore.model.content import Content
+from stereostore.model.local_ridge import LocalRidge
 from stereostore.model.sources import covisits, factors
 from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
 from stereostore.model.sources.content import POPULARITY_POWER, rare_rows
 from stereostore.model.sources.popularity import decayed_counts
 
-LOCAL_PENALTY, GLOBAL_PENALTY = 1.0, 1.5
+PENALTY = 1.5
 GRADIENT_STEPS = 12
-BLOCK_PAIRS = 2**20
-PROBED_COLUMNS = 24
-
-
-@dataclass(frozen=True)
-class NeighbourIndex:
-    """Finds the old items that are nearest to any metadata."""
-
-    content: Content
-    rarity: np.ndarray
-    postings: sp.csr_array
-    """(columns, old items)"""
-    preference: np.ndarray
-    """Among equally near items, one with more users says more."""
-    size: int
-
-    def weights(self, content: Content) -> sp.csr_array:
-        """(rows, items): the coefficients of a kernel ridge regression over each row's nearest old items."""
-        probes = top_k(content.by_rarity(self.rarity**2), PROBED_COLUMNS)
-        found = padded(top_k_product(probes, self.postings, 4 * self.size), 4 * self.size)[0]
-        nearness = content.similarity(self.content, found.clip(0)) * self.preference[found]
-        near = padded(top_k(from_padded(nearness, found, len(self.content)), self.size), self.size)[0]
-        real, near = near >= 0, near.clip(0)
-        target = content.similarity(self.content, near) * real
-        kernel = self.content.take(near.ravel()).similarity(self.content, np.repeat(near, self.size, axis=0))
-        kernel = kernel.reshape(*near.shape, self.size) * (real[:, :, None] & real[:, None])
-        weights = np.linalg.solve(kernel + np.eye(self.size, dtype=np.float32) * LOCAL_PENALTY, target[..., None])
-        return from_padded(weights[..., 0], np.where(real, near, -1), len(self.content))
+PRIOR_POPULARITY = 0.3
+"""Added to an item's popularity before it is discounted by it, so that one with a single user does not dominate."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +33,7 @@ class Predictions:
 
     rows: np.ndarray
     """The row of each item that may be scored."""
-    table: sp.csr_array
+    tables: dict[str, sp.csr_array]
     """(old items, items that may be scored): the local regressions."""
     views: dict[str, Quantised]
     appeal: np.ndarray
@@ -70,7 +45,7 @@ class Ridge(Source):
     LABEL = "its metadata predicts this user"
     COLD = True
 
-    index: NeighbourIndex
+    index: LocalRidge
     coefficients: np.ndarray
     """(columns and dimensions of the content, popularities and then broad dimensions)"""
     centre: np.ndarray
@@ -90,7 +65,7 @@ class Ridge(Source):
             return None
         preference, size = ((1 + counts) ** (POPULARITY_POWER / 2) * old).astype(np.float32), training.budget.candidates
         postings = training.postings(training.once(rare_rows), preference, 3 * size)
-        index = NeighbourIndex(content, training.rarity, postings, preference, size * 2 // 3)
+        index = LocalRidge(content, training.rarity, postings, preference, size * 2 // 3)
         recent = [values for name, values in training.once(decayed_counts).items() if name in ("short", "medium")]
         popularity = np.column_stack([np.sqrt(one / max(one[old].mean(), 1e-9)) for one in [counts, *recent]])
         popularity = popularity.astype(np.float32)
@@ -99,8 +74,7 @@ class Ridge(Source):
         neighbours = top_k(training.once(covisits.neighbours), size // 3)
         source = cls(index, coefficients, centre, popularity, embeddings.views, neighbours, bool(training.horizon))
         pool = np.flatnonzero(training.new)
-        parts = list(blocks(np.full(len(pool), index.size**2), BLOCK_PAIRS))
-        weights = stacked(training.compute.map("local ridges", _weights, (index, content.take(pool)), parts))
+        weights = index.weights(content.take(pool), training.compute)
         return replace(source, predictions=source._predict(content.take(pool), weights, pool, len(content)))
 
     def for_items(self, features: Features, content: Content) -> Self:
@@ -112,7 +86,10 @@ class Ridge(Source):
             return {}
         found, kinds = self.predictions, self.popularity.shape[1]
         profile, votes = queries.profile, 1 if queries.new else 0.3
-        rare = from_rows(profile.data / (0.3 + self.popularity[profile.indices, 0]), *_cells(profile))
+        had = scaled(
+            profile, queries.history.lengths
+        )  # a sum over the user's items estimates a chance, as a mean cannot
+        rare = from_rows(had.data / (PRIOR_POPULARITY + self.popularity[had.indices, 0]), *_cells(had))
         related = top_k_product(profile, self.neighbours, queries.budget.candidates // 2)
 
         def fit(view: str, own: Quantised) -> Signal:
@@ -123,14 +100,14 @@ class Ridge(Source):
 
         broad = self.views["fine"]
         signals: dict[str, Signal] = {
-            "all": Product(profile, found.table, votes),
-            "rare": Product(rare, found.table, 0),
-            "recent": Product(queries.recent, found.table, 0),
-            "related": Product(related, found.table, votes),
+            "rare": Product(rare, found.tables["all"], 0),
+            "recent": Product(queries.recent, found.tables["all"], 0),
+            "related": Product(related, found.tables["all"], votes),
             "global": lambda items: Quantised.of(unit(broad.combine(profile))[:, : len(self.centre) - kinds]).dots(
                 found.views["global"], found.rows[items]
             ),
         }
+        signals |= {name: Product(had, table, votes) for name, table in found.tables.items()}
         signals |= {view: fit(view, own) for view, own in self.views.items()}
         return signals | {f"appeal_{column}": figure(column) for column in range(found.appeal.shape[1])}
 
@@ -138,7 +115,10 @@ class Ridge(Source):
         """Unit vectors for the items whose local regressions have these weights."""
         return unit(self.views[view].combine(scaled(weights, columns=self.popularity[:, 0])))
 
-    def _predict(self, content: Content, weights: sp.csr_array, positions: np.ndarray, size: int) -> Predictions:
+    def _predict(
+        self, content: Content, local_weights: dict[str, sp.csr_array], positions: np.ndarray, size: int
+    ) -> Predictions:
+        weights, tables = local_weights["all"], {name: compact(one.T) for name, one in local_weights.items()}
         kinds, columns = self.popularity.shape[1], content.matrix.shape[1]
         estimates = dense_product(content.matrix, self.coefficients[:columns]) + self.centre
         if content.has_vectors:
@@ -150,17 +130,12 @@ class Ridge(Source):
         views["global"] = estimates[:, kinds:]
         rows = np.full(size, len(positions), np.int32)
         rows[positions] = np.arange(len(positions))
-        table = compact(weights.T)
         return Predictions(
             rows,
-            from_rows(table.data, positions[table.indices], table.indptr, size),
+            {name: from_rows(one.data, positions[one.indices], one.indptr, size) for name, one in tables.items()},
             {name: Quantised.of(_with_zeros(values)) for name, values in views.items()},
             _with_zeros(np.column_stack([estimates[:, :kinds], local, *richness])),
         )
-
-
-def _weights(shared: tuple[NeighbourIndex, Content], rows: slice) -> sp.csr_array:
-    return shared[0].weights(shared[1].take(rows))
 
 
 def _regress(content: Content, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -173,9 +148,9 @@ def _regress(content: Content, targets: np.ndarray) -> tuple[np.ndarray, np.ndar
 
     def normal(weights: np.ndarray) -> np.ndarray:
         fitted = dense_product(matrix, weights[:columns]) + vectors @ weights[columns:]
-        return transposed(fitted) + np.float32(GLOBAL_PENALTY) * weights
+        return transposed(fitted) + np.float32(PENALTY) * weights
 
-    diagonal = np.append(back.power(2).sum(axis=1), np.square(vectors).sum(axis=0)) + GLOBAL_PENALTY
+    diagonal = np.append(back.power(2).sum(axis=1), np.square(vectors).sum(axis=0)) + PENALTY
     return conjugate_gradients(normal, transposed(targets - centre), diagonal, GRADIENT_STEPS), centre
 
 
