@@ -46,16 +46,13 @@ def positions_in_rows(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) - np.repeat(indptr_of(lengths)[:-1], lengths)
 
 
-pointers, places = indptr_of, positions_in_rows
-
-
 def row_numbers(matrix: sp.csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
 def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
-    """The same cells with other values. The indices are copied, since SciPy sorts them in place."""
-    return from_rows(values, matrix.indices.copy(), matrix.indptr, matrix.shape[1])
+    """The same cells with other values. The indices are copied, since SciPy sorts and prunes them in place."""
+    return from_rows(values, matrix.indices.copy(), matrix.indptr.copy(), matrix.shape[1])
 
 
 def where(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:

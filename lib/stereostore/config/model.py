@@ -28,7 +28,9 @@ class Model(Section):
     features: FeatureSet = "both"
     """What the lists may use."""
     list_length: int = Field(10, ge=1, le=1000)
-    """The length of every list and audience."""
+    """The length of every list."""
+    audience_length: int | None = Field(None, ge=1, le=10_000)
+    """The length of every audience; by default, `list_length`."""
     repeats: bool = False
     """Whether a list may hold an item that the user has had."""
     liked_from: float | None = Field(None, allow_inf_nan=False)
@@ -48,8 +50,12 @@ class Model(Section):
     hand_over_warm: bool = False
     """Leave the recommendations of warm users to the team's own recommender."""
     ranked_rows: int = Field(240_000_000, ge=1)
-    """The user-item pairs that a night may rank. It sets the candidates for each user and the ranker's size."""
+    """The user-item pairs that a night may rank. It sets the candidates for each user and the size of the sources' tables."""
     without: tuple[SignalName, ...] = ()
     """Signals to leave out."""
     meta: Meta | None = None
     """Set it, even to {}, to train the meta-learners as one more signal. They need the torch extra."""
+
+    @property
+    def audience(self) -> int:
+        return self.audience_length or self.list_length

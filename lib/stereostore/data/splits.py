@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import column_counts, compact, normalised, scaled
+from stereostore.arrays import column_counts, compact, normalised, where
 from stereostore.config.model import Model
 from stereostore.data.dataset import Dataset, Users
 from stereostore.data.history import History
@@ -36,8 +36,7 @@ class Questions:
 
     def answerable(self, among: np.ndarray) -> "Questions":
         """With only the answers in a mask of items, and only the users who have some."""
-        truth = scaled(self.truth, columns=among)
-        truth.eliminate_zeros()
+        truth = where(self.truth, among[self.truth.indices])
         return replace(self, truth=truth).take(np.flatnonzero(np.diff(truth.indptr)))
 
     def sample(self, limit: int) -> "Questions":

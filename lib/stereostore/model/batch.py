@@ -50,7 +50,7 @@ def serve(model: TwoStage, users: Users, active: np.ndarray, compute: Compute) -
     pairs = Prospects(
         *(np.concatenate(column) for column in zip(*(vars(part[1]).values() for part in found), strict=True))
     )
-    length, pool = model.settings.list_length, np.flatnonzero(model.retriever.pools[1].member)
+    length, pool = model.settings.audience, np.flatnonzero(model.retriever.pools[1].member)
     return [part[0] for part in found], Lists(
         *padded(_audiences(pairs, length, len(model.content), len(users))[pool], length)
     )
@@ -76,7 +76,7 @@ def _serve(shared: tuple[TwoStage, Users, np.ndarray], part: slice) -> tuple[Ser
     new.put(rows, fresh := model.recommend(users_now, new=True))
     pairs = _prospects(model, users_now, fresh, len(everyone))
     items, numbers = np.unique(pairs.items, return_inverse=True)  # a part's cost must not follow the catalogue's size
-    best = _audiences(replace(pairs, items=numbers), settings.list_length, len(items), len(rows)).tocoo()
+    best = _audiences(replace(pairs, items=numbers), settings.audience, len(items), len(rows)).tocoo()
     embeddings = Quantised.of(related.user_embeddings(model, users, main))
     return Served(main, new, embeddings), Prospects(part.start + rows[best.col], items[best.row], best.data)
 
@@ -86,7 +86,7 @@ def _prospects(model: TwoStage, users: Users, fresh: Lists, population: int) -> 
     pool, size = model.retriever.pools[1].order, len(model.content)
     if not len(pool) or not len(users):
         return Prospects(np.arange(0), np.arange(0), np.zeros(0, np.float32))
-    each = len(pool) * min(DRAWS_PER_PLACE * max(model.settings.list_length, 10) / population, 1)
+    each = len(pool) * min(DRAWS_PER_PLACE * max(model.settings.audience, 10) / population, 1)
     width = int(min(max(np.ceil(each), DRAWN_ITEMS), len(pool)))
     drawn = np.flatnonzero(draw(users.keys, DRAW_SEED) < each / width)
     starts = (draw(users.keys[drawn], START_SEED) * len(pool)).astype(int)

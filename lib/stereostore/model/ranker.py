@@ -20,8 +20,6 @@ PENALTY, BAND_PENALTY = 30.0, 100.0
 """They draw the slopes towards zero, and those of a band towards the slopes of all users."""
 LENGTH, BANDS = "user.interactions", (1, 4, 16)
 """Each band of history lengths has slopes of its own."""
-LEAST_SLOPES = {"ridge.all": 0.3}
-"""In standard deviations. The ridge needs no examples, so a few odd launches cannot argue it away."""
 LONGEST_STEP = 0.8
 """In standard deviations of the scores. A full first step of Newton's method can overshoot on a rare signal."""
 NEWTON_STEPS, BAND_STEPS = 4, 2
@@ -159,8 +157,7 @@ def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarr
     spreads = inputs.std(axis=1)
     spreads[spreads < 1e-4] = np.inf  # a signal of the user alone cannot order their candidates
     inputs /= spreads[:, None]
-    least = np.array([LEAST_SLOPES.get(name, 0) if comparable else -np.inf for name in examples.names])
-    zeros = np.zeros(len(knees), np.float32)
+    least, zeros = 0 if comparable else -np.inf, np.zeros(len(knees), np.float32)
     pooled = _regress(inputs, _Loss(labels, sizes, weights), zeros, least, PENALTY, NEWTON_STEPS)
     slopes, bands = (
         np.tile(pooled, (len(BANDS) + 1, 1)),
@@ -174,7 +171,7 @@ def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarr
 
 
 def _regress(
-    inputs: np.ndarray, loss: _Loss, prior: np.ndarray, least: np.ndarray, penalty: float, steps: int
+    inputs: np.ndarray, loss: _Loss, prior: np.ndarray, least: float, penalty: float, steps: int
 ) -> np.ndarray:
     """Newton's method from the prior slopes, with the intercepts solved out of each step. `least` bounds a slope."""
     from scipy.optimize import lsq_linear

@@ -1,11 +1,14 @@
 """Measures the ranker and the simple models on a fold that neither has seen, and picks one for each tier."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy.sparse as sp
 
-from stereostore.data.metrics import CUTOFF, ndcg, standard_error
+from stereostore.arrays import from_padded, stacked
+from stereostore.data.metrics import CUTOFF, discounts, gains, ideal_dcg, standard_error
 from stereostore.data.splits import BANDS, Questions
 from stereostore.model.base import Lists
 from stereostore.model.compute import Compute
@@ -13,10 +16,11 @@ from stereostore.model.content import Content
 from stereostore.model.examples import candidates_of
 from stereostore.model.retrieval import VOTES, Retriever
 from stereostore.model.rules import hidden, varied
+from stereostore.model.sources.popularity import HALF_LIVES
 from stereostore.model.stage import RANKER, TIERS, Stage
 
 POPULARITY, VARIED, NEIGHBOURS = "popularity", "varied", "covisits.all"
-SIMPLE = (VOTES, NEIGHBOURS, "popularity.users", "popularity.medium", "popularity.moment")
+SIMPLE = (VOTES, NEIGHBOURS, "popularity.users", *(f"popularity.{name}" for name in HALF_LIVES))
 """The signals that may order a tier's candidates alone."""
 MIN_QUESTIONS = 30
 SURE = 2
@@ -27,8 +31,8 @@ CAUGHT_UP = 0.95
 
 @dataclass(frozen=True)
 class Validation:
-    ndcg: dict[str, np.ndarray]
-    """NDCG@10 of each question under each model, under POPULARITY, and under the first model with variety."""
+    earned: dict[str, sp.csr_array]
+    """(questions, items) parts of NDCG@10 under each model, under POPULARITY, and under the first with variety."""
     lengths: np.ndarray
     keys: np.ndarray
 
@@ -45,18 +49,20 @@ class Validation:
         parts = list(retriever.blocks(questions.users))
         found = compute.map("validation", _scored, (retriever, stage, questions, content), parts)
         values = {
-            name: np.concatenate([part[name] for part in found])
-            for name in found[0]
-            if name in offered or name not in SIMPLE
+            name: stacked([part[name] for part in found]) for name in found[0] if name in offered or name not in SIMPLE
         }
         return cls(values, questions.users.history.lengths, questions.users.keys)
+
+    @cached_property
+    def ndcg(self) -> dict[str, np.ndarray]:
+        return {name: parts.sum(axis=1, dtype=float) for name, parts in self.earned.items()}
 
     def choose(self, among: np.ndarray) -> str:
         default, *others = (name for name in self.ndcg if name not in (POPULARITY, VARIED))
         if among.sum() < MIN_QUESTIONS:
             return default
-        gains = {name: (self.ndcg[name] - self.ndcg[default])[among] for name in [default, *others]}
-        return max(gains, key=lambda name: gains[name].mean() - SURE * standard_error(gains[name]))
+        leads = {name: (self.ndcg[name] - self.ndcg[default])[among] for name in [default, *others]}
+        return max(leads, key=lambda name: leads[name].mean() - SURE * standard_error(leads[name]))
 
     def warm_from(self) -> int:
         """The start of the band from which on plain collaborative filtering does as well as anything."""
@@ -73,14 +79,22 @@ class Validation:
         """The stage with the best model for each tier, and the figures of what it serves."""
         tiers = np.digitize(self.lengths, [1, warm_from])
         models = tuple(self.choose(tiers == tier) for tier in range(len(TIERS)))
-        served, baseline = np.choose(tiers, [self.ndcg[name] for name in models]), self.ndcg[POPULARITY]
+        served = np.choose(tiers, [self.ndcg[name] for name in models])
+        rival = max(
+            (name for name in self.ndcg if name.startswith(POPULARITY)), key=lambda name: self.ndcg[name].mean()
+        )
+        baseline = self.ndcg[rival]
         found = {"validation_users": float(len(np.unique(self.keys))), "ndcg_at_10_error": standard_error(served)}
         if VARIED in self.ndcg:
             cost = next(iter(self.ndcg.values())) - self.ndcg[VARIED]
             served, found["variety_ndcg_cost"] = served - cost, float(cost.mean())
         if baseline.any():
             lift = served.mean() / baseline.mean()
-            found |= {"lift": lift, "lift_error": standard_error(served - lift * baseline) / baseline.mean()}
+            # Users are not independent: one item that takes off moves them all, and the next period has others.
+            by_item = sum((tiers == tier) @ self.earned[name] for tier, name in enumerate(models))
+            item_error = np.linalg.norm(by_item - lift * self.earned[rival].sum(axis=0)) / len(served)
+            error = np.hypot(standard_error(served - lift * baseline), item_error) / baseline.mean()
+            found |= {"lift": lift, "lift_error": error}
         groups = {"": tiers >= 0} | {f"{name}_": tiers == tier for tier, name in enumerate(TIERS) if not stage.new}
         for group, among in groups.items():
             if among.any():
@@ -90,7 +104,7 @@ class Validation:
         return replace(stage, models=models), {prefix + name: float(value) for name, value in found.items()}
 
 
-def _scored(shared: tuple[Retriever, Stage, Questions, Content], rows: np.ndarray) -> dict[str, np.ndarray]:
+def _scored(shared: tuple[Retriever, Stage, Questions, Content], rows: np.ndarray) -> dict[str, sp.csr_array]:
     retriever, stage, questions, content = shared
     questions = questions.take(rows)
     candidates = candidates_of(retriever, stage, questions.users)
@@ -101,6 +115,11 @@ def _scored(shared: tuple[Retriever, Stage, Questions, Content], rows: np.ndarra
     }
     if variety := retriever.settings.variety:
         lists[VARIED] = varied(next(iter(lists.values())), content, variety, CUTOFF)
-    found = {model: ndcg(one.items, questions.truth) for model, one in lists.items()}
     popular = retriever.candidates({}, stage.new, CUTOFF, hidden(questions.users.history, retriever.settings))
-    return found | {POPULARITY: ndcg(np.where(popular.valid, popular.items, -1), questions.truth)}
+    tops = {model: one.items[:, :CUTOFF] for model, one in lists.items()}
+    tops[POPULARITY] = np.where(popular.valid, popular.items, -1)
+    worth = discounts(CUTOFF) / ideal_dcg(questions.truth)[:, None]
+    return {
+        model: from_padded(worth, np.where(gains(top, questions.truth) > 0, top, -1), len(content))
+        for model, top in tops.items()
+    }

@@ -11,6 +11,7 @@ from stereostore.arrays import unit
 from stereostore.data import Dataset
 from stereostore.model import TIERS, Lists, TwoStage, batch, related, rows
 from stereostore.model.compute import Compute
+from stereostore.research.served import context_tables
 from stereostore.stereotypes.rows import list_array
 
 BATCH_ROWS = 200_000
@@ -56,6 +57,8 @@ def model_tables(
             for part, one in zip(parts, found, strict=True)
         )
         yield f"{key}_embeddings", _stream(map(stamped, tables))
+    for name, contexts in context_tables(model, data, user_ids):
+        yield name, _stream(contexts)
 
 
 def data_tables(data: Dataset, users: pa.Table, now: float) -> Iterator[tuple[str, pa.RecordBatchReader]]:

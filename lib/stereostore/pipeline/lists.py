@@ -20,6 +20,7 @@ from stereostore.model.bundle import SHOWN_COLUMNS
 from stereostore.model.compute import Compute
 from stereostore.pipeline import hindsight, list_tables
 from stereostore.pipeline.context import RunContext
+from stereostore.research.served import fit_served
 from stereostore.stereotypes.rows import flatten
 from stereostore.store.release import LISTS, Release
 from stereostore.store.store import Store
@@ -71,7 +72,7 @@ def make(
     del users
 
     compute, fold_compute = _computes(context, data)
-    model = TwoStage.fit(
+    model = fit_served(
         data, context.config.model, reuse=reuse, compute=compute, fold_compute=fold_compute, progress=progress
     )
     release.validation, release.bundle = model.stages.validation, release.release_id
@@ -138,8 +139,8 @@ def rebuild_bundle(
     )
     data, model = replace(data, today=release.date.timestamp()), None
     with suppress(SetupError):  # the users who are left may no longer give a signal that the kept ranker reads
-        model = kept and TwoStage.fit(data, settings, reuse=kept, progress=progress)
-    model = model or TwoStage.fit(data, settings, progress=progress)
+        model = kept and fit_served(data, settings, reuse=kept, progress=progress)
+    model = model or fit_served(data, settings, progress=progress)
     Bundle(release.release_id, definition, data.items, _shown(items), model).save(folder)
 
 

@@ -48,6 +48,5 @@ class FriendsItems(Source):
             "same_items": votes(overlap, 1),
             "alike": votes(agreement(queries.profile) * damping, 1),
             "typical": votes(agreement(queries.friends_profile) * damping),
-            "friends": lambda _: np.diff(links.indptr)[:, None],
         }
         return found

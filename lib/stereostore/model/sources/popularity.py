@@ -109,7 +109,9 @@ class Activity(Source):
         return cls(np.log1p(training.counts))
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
+        friends = queries.users.friends
         return {
             "interactions": lambda _: queries.history.lengths[:, None],
+            "friends": lambda _: np.diff(friends.links.indptr)[:, None] if friends else np.zeros((len(queries), 1)),
             "mainstream": lambda _: queries.mean(self.log_counts),
         }
