@@ -4,7 +4,7 @@ from .pipeline.changing import migrate
 from .pipeline.definitions import diff, pin, refit
 from .pipeline.describing import describe
 from .pipeline.drafting import init
-from .pipeline.experiments import evaluate
+from .pipeline.experiments import backtest, evaluate
 from .pipeline.explaining import explain
 from .pipeline.exporting import export
 from .pipeline.forgetting import forget
@@ -27,6 +27,7 @@ __all__ = [
     "StereostoreError",
     "StereotypeEncoder",
     "backfill",
+    "backtest",
     "check",
     "demo",
     "describe",

@@ -56,6 +56,10 @@ def _forgotten(count: int, _: object) -> str:
     return f"Forgotten, and barred from later runs. The live release had {count:,} of these users."
 
 
+def _report(report: Any, _: object) -> str:
+    return f"{report.verdict}\nWrote {', '.join(map(str, report.files))}."
+
+
 def _releases(result: Any, _: object) -> str:
     return result.fillna({"parent_id": ""}).to_string(index=False, na_rep="") if len(result) else "No runs yet."
 
@@ -129,14 +133,26 @@ _COMMANDS = [
         _lines,
     ),
     Command(
+        "backtest",
+        "score the served model and simple baselines on the last periods of your log",
+        [
+            _argument("--out", "where backtest.csv and report.html go", required=True, metavar="DIR"),
+            _argument("--at", "cut the log here and score one period; by default, the last three", metavar="DATE"),
+            _argument("--horizon-days", "the length of a period; by default, the model's own", type=float, metavar="N"),
+        ],
+        _report,
+        progress=True,
+        reads_inputs=True,
+    ),
+    Command(
         "evaluate",
         "test whether stereotypes help on this data",
         [
             _argument("--out", "where results.csv and report.html go", required=True, metavar="DIR"),
-            _flag("--quick", "one split, and no ablations"),
+            _flag("--quick", "one split, no ablations, and no meta-learners unless the config has them on"),
             _argument("--experiment", "only this one, such as new_user, new_item or few_shot", metavar="NAME"),
         ],
-        lambda report, _: f"{report.verdict}\nWrote {', '.join(map(str, report.files))}.",
+        _report,
         progress=True,
         reads_inputs=True,
     ),

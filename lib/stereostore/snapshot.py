@@ -35,7 +35,8 @@ class Snapshot:
         cells = positions_of(log["user_id"], keys), positions_of(log["item_id"], item_keys)
         events, links = Events.of(*cells, columns, (len(users), len(items))), None
         if friends is not None:
-            links = friend_links(*(positions_of(friends[end], keys) for end in ("user_id", "friend_id")), len(keys))
+            ends = positions_of(friends["user_id"], keys), positions_of(friends["friend_id"], keys)
+            links = friend_links(*ends, len(keys))
         return cls(items, users, events, events.history(), links, timed)
 
     def where(self, keep: np.ndarray) -> "Snapshot":

@@ -15,7 +15,7 @@ class Meta(Section):
     candidates: int = Field(default=200, ge=20, le=2000)
     """The items that a learner ranks for each user."""
     episodes: int = Field(default=8000, ge=100)
-    """Training tasks, at most. Each takes about 240 bytes a candidate."""
+    """Training tasks, at most. Each takes about 300 bytes a candidate."""
     steps: int = Field(default=600, ge=1)
     """Updates of each learner."""
     learning_rate: float = Field(default=0.01, gt=0)

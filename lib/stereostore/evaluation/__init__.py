@@ -1,6 +1,6 @@
-"""The experiments that tell a team which features and which solver suit its data."""
+"""The public names of `research.evaluation`."""
 
-from stereostore.evaluation.report import Report
-from stereostore.evaluation.run import EXPERIMENTS, evaluate
+from stereostore.backtesting import Report
+from stereostore.research.evaluation.run import EXPERIMENTS, evaluate
 
 __all__ = ["EXPERIMENTS", "Report", "evaluate"]

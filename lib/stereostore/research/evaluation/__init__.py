@@ -1,0 +1,1 @@
+"""The experiments that tell a team which features and which model suit its data."""

@@ -1,0 +1,1 @@
+"""The solvers of the paper. `specs.MODELS` makes each a `Recommender`."""
