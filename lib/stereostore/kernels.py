@@ -12,7 +12,7 @@ import numba
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import Matrix, compact, from_padded, from_rows
+from stereostore.arrays import Matrix, compact, from_rows
 
 compiled = numba.njit(cache=True, nogil=True)
 _LAST_COLUMN = 2**31 - 1
@@ -42,18 +42,20 @@ def top_k_product(
     allowed = np.zeros(0, bool) if allowed is None else np.require(allowed, bool, "CW")
     keys = np.zeros((size, min(k, width)), np.int64)
     _top_k_product(*_arrays(left), *_arrays(right), *barred[:2], allowed, *scratch(width), keys)
-    keys = np.sort(keys, axis=1)[:, ::-1]
-    columns = np.where(keys > 0, _LAST_COLUMN - (keys & _LAST_COLUMN), -1)
-    return from_padded((keys >> 32).astype(np.int32).view(np.float32), columns, width)
+    keys.sort(axis=1)  # NumPy sorts with vector instructions, which is several times faster than compiled loops
+    bits, columns, indptr = _unpack(keys)
+    return from_rows(bits.view(np.float32), columns, indptr, width)
 
 
 def top_k(
     matrix: Matrix, k: int, barred: sp.csr_array | None = None, allowed: np.ndarray | None = None
 ) -> sp.csr_array:
     """`top_k_product` for one matrix."""
-    size = matrix.shape[0]
-    identity = from_rows(np.ones(size), np.arange(size), np.arange(size + 1), size)
-    return top_k_product(identity, compact(sp.csr_array(matrix)), k, barred, allowed)
+    size, width = matrix.shape
+    if isinstance(matrix, np.ndarray):
+        columns = np.tile(np.arange(width, dtype=np.int32), size)
+        matrix = from_rows(matrix.ravel(), columns, np.arange(size + 1) * width, width)
+    return top_k_product(_identity(size), compact(matrix), k, barred, allowed)
 
 
 def product_at(left: sp.csr_array, right: sp.csr_array, columns: np.ndarray) -> np.ndarray:
@@ -67,8 +69,7 @@ def lookup(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
     """Each row's values at that row of `columns`."""
     if isinstance(matrix, np.ndarray):
         return np.take_along_axis(matrix, columns, axis=1)
-    size = matrix.shape[0]
-    return product_at(from_rows(np.ones(size), np.arange(size), np.arange(size + 1), size), compact(matrix), columns)
+    return product_at(_identity(matrix.shape[0]), compact(matrix), columns)
 
 
 def pair_dots(left: sp.csr_array, right: sp.csr_array, rows: np.ndarray) -> np.ndarray:
@@ -113,6 +114,10 @@ class Quantised:
         found = np.empty(rows.shape, np.float32)
         _dense_pair_dots(np.ascontiguousarray(self.codes), other.codes, _unsigned(rows), found)
         return found * self.scales[:, None] * other.scales[rows]
+
+
+def _identity(size: int) -> sp.csr_array:
+    return from_rows(np.ones(size), np.arange(size), np.arange(size + 1), size)
 
 
 def _arrays(matrix: sp.csr_array) -> Any:
@@ -171,6 +176,25 @@ def _top_k_product(
         _select(keys, size, found.shape[1])
         for at in range(min(size, found.shape[1])):
             found[row, at] = keys[at]
+
+
+@compiled
+def _unpack(keys: Any) -> Any:
+    """The values' bits, the columns and the indptr, from rows of rising keys that start with zeros for padding."""
+    bits, columns, indptr = (
+        np.empty(keys.size, np.int32),
+        np.empty(keys.size, np.int32),
+        np.empty(len(keys) + 1, np.int64),
+    )
+    used = indptr[0] = 0
+    for row in range(len(keys)):
+        for at in range(keys.shape[1] - 1, -1, -1):
+            if keys[row, at] == 0:
+                break
+            bits[used], columns[used] = keys[row, at] >> 32, _LAST_COLUMN - (keys[row, at] & _LAST_COLUMN)
+            used += 1
+        indptr[row + 1] = used
+    return bits[:used].copy(), columns[:used].copy(), indptr
 
 
 @compiled

@@ -50,7 +50,7 @@ class Model(Section):
     hand_over_warm: bool = False
     """Leave the recommendations of warm users to the team's own recommender."""
     ranked_rows: int = Field(240_000_000, ge=1)
-    """The user-item pairs that a night may rank. It sets the candidates for each user and the size of the sources' tables."""
+    """The user-item pairs that a night may rank. It sets each user's candidates, and the size of the tables."""
     without: tuple[SignalName, ...] = ()
     """Signals to leave out."""
     meta: Meta | None = None

@@ -15,7 +15,7 @@ from stereostore.model.algebra import gram, inverse
 from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
 
 HEAD = 1500
-MIN_SHARE = 0.3
+MIN_SHARE = 0.5
 """Where the head has less than this share of the interactions, it says too little to be worth its time."""
 SHOTS = 8
 """The number of a user's items that dropout leaves."""
