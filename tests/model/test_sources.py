@@ -26,7 +26,8 @@ POPULAR = ITEMS < 3 * GROUPS
 
 
 def own_town(among):
-    return USERS, (STEPS_FROM_HOME == 0) & among & ~SEEN, (STEPS_FROM_HOME > 0) & among
+    """Without friends, whose own items would give the town away whatever was fitted."""
+    return replace(USERS, friends=None), (STEPS_FROM_HOME == 0) & among & ~SEEN, (STEPS_FROM_HOME > 0) & among
 
 
 def best_sellers():
