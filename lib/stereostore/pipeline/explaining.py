@@ -18,7 +18,7 @@ def explain(config: ConfigLike, item: Id, user: Id | None = None, *, spark: Spar
     Returns:
         Lines of text.
 
-    >>> stereostore.explain("config.yml", "item-7", "user-3")[0].startswith("Item item-7 is ")
+    >>> stereostore.explain("config.yml", "item-7", "user-3")[0].startswith("Item item-7 ")
     True
     """
     config = load_config(config)

@@ -35,7 +35,7 @@ class Reader:
 
     >>> reader = stereostore.Reader("config.yml")
     >>> list(reader.recommend({"age": 31}, ["item-7"], n=3).columns)
-    ['rank', 'item_id', 'score', 'tier']
+    ['rank', 'item_id', 'title', 'score', 'tier']
     """
 
     def __init__(
@@ -176,7 +176,7 @@ class Reader:
         """The items most like one, given by its id or its raw metadata. The other arguments are those of `recommend`.
 
         >>> list(stereostore.Reader("config.yml").similar({"activities": ["hiking"], "price": 15}).columns)
-        ['rank', 'item_id', 'score']
+        ['rank', 'item_id', 'title', 'score']
         """
         snapshot = self._releases.current()
         return lists.similar(snapshot, item, n, snapshot.items.allowed(where, only, exclude))
