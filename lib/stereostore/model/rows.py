@@ -47,10 +47,6 @@ def catalogue(encoder: Encoder, rows: pa.Table) -> Items:
     )
 
 
-def word_columns(encoder: Encoder) -> np.ndarray:
-    return column_kinds(encoder)["is_word"]
-
-
 def column_kinds(encoder: Encoder) -> dict[str, np.ndarray]:
     """The fields of `Items` that describe its columns."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from stereostore.config.features import NO_ENCODER, FeatureSpec, LabelsSpec
 from stereostore.data import Dataset, Features
-from stereostore.model.rows import word_columns
+from stereostore.model.rows import column_kinds
 from stereostore.snapshot import Snapshot
 from stereostore.stereotypes import Encoder, discover
 
@@ -34,18 +34,19 @@ class View(NamedTuple):
 
     users: Features
     items: Features
-    is_word: np.ndarray
+    kinds: dict[str, Any]
+    """The fields of `Items` that describe its columns. The solvers read none."""
 
     @classmethod
     def of(cls, users: tuple[Encoder, Features], items: tuple[Encoder, Features]) -> "View":
-        return cls(users[1], items[1], word_columns(items[0]))
+        return cls(users[1], items[1], column_kinds(items[0]))
 
     @classmethod
     def plain(cls, users: sp.csr_array, items: sp.csr_array) -> "View":
-        return cls(Features(users[:, :0], users), Features(items[:, :0], items), np.zeros(items.shape[1], bool))
+        return cls(Features(users[:, :0], users), Features(items[:, :0], items), {})
 
     def apply(self, data: Dataset) -> Dataset:
-        items = replace(data.items, features=self.items, is_word=self.is_word)
+        items = replace(data.items, features=self.items, **self.kinds)
         return replace(data, items=items, users=replace(data.users, features=self.users))
 
 

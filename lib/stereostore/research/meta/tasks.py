@@ -63,7 +63,8 @@ class Tasks:
 def fit_sources(data: Dataset, settings: Model, horizon: float | None) -> Retriever:
     """The shared sources and the contexts, with every item eligible."""
     items, everything = data.items, np.ones(len(data.items), bool)
-    content, budget = Content.of(items.features, items.is_word, settings.features), Budget.of(len(data.users), settings)
+    content = Content.of(items.features, items.is_word, settings.features, items.is_group)
+    budget = Budget.of(len(data.users), settings)
     return Retriever.fit(Training(data, content, everything, ~everything, horizon, settings, budget), KINDS)
 
 
