@@ -30,7 +30,8 @@ lint: .venv/all
 
 bench: .venv/all
 	$(BIN)/python benchmarks/reader.py
-	$(BIN)/python benchmarks/stages.py
+	$(BIN)/python benchmarks/mllib.py
+	$(BIN)/python benchmarks/nights.py
 
 # jobs/requirements.txt is what the Databricks jobs install: the same versions, with only the extras in JOB_EXTRAS.
 lock: .venv/base

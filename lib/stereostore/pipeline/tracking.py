@@ -229,18 +229,3 @@ def _rewrite_files(tracker: Tracker, run: Any, release: Release | None) -> None:
         registry.delete_files(tracker, run.info.artifact_uri, PICTURES)
         if tracker.databricks and run.info.lifecycle_stage == "active":
             client.delete_run(run_id)
-
-
-class Tracker:  # type: ignore[no-redef]
-    """To be deleted, with `legal`, once pipeline/experiments.py calls `log_report`."""
-
-    def __init__(self, config: Config, store: Store) -> None:
-        self.tracker, self.mlflow = trackers(config, store)[0], __import__("mlflow")
-
-    @__import__("contextlib").contextmanager
-    def run(self, name: str) -> Any:
-        with self.tracker.connected(), self.tracker.run(name):
-            yield
-
-
-legal = metric_name
