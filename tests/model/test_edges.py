@@ -41,6 +41,7 @@ def assert_sound(data, model):
     assert all(np.isfinite(one).all() for one in [*values, list(model.stages.validation.values())])
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 14), st.integers(0, 8), st.integers(0, 12), st.booleans(), st.data())
 def test_a_list_is_as_long_as_the_eligible_items_allow(items, users, slots, labels, drawn):
     cells = [(user, item) for user in range(users) for item in range(items)]

@@ -88,7 +88,8 @@ def test_a_folds_answers_are_what_each_user_went_on_to_do():
         rows = np.searchsorted(data.users.keys, questions.users.keys)
         assert rows.tolist() == np.flatnonzero(ahead @ among).tolist()
         assert (questions.truth.toarray() == ahead[rows] * among).all()
-    assert not fold.past.counts[hide].any()
+    assert not fold.past.counts[fold.new].any()
+    assert data.as_of(cut).counts[fold.new].any()
 
 
 def scrambled(data, doomed, items):

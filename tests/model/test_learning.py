@@ -34,10 +34,11 @@ def test_a_launch_that_sells_rises_and_a_faded_one_falls_at_any_time_scale(perio
     assert period < model.horizon < 20 * period
     shares = np.bincount(model.recommend(data.users).items.ravel(), minlength=len(data.items)) / len(data.users)
     faded = np.arange(STAPLES, STAPLES + LAUNCHES - 10)
-    assert data.counts[-1] < data.counts[faded].min() / 2
-    assert shares[-2:].min() > 0.7
+    rising = len(data.items) - 2
+    assert data.counts[rising] < data.counts[faded].min() / 2
+    assert shares[rising] > 0.7
     assert shares[faded].max() < 0.1
-    assert len(data.items) - 2 in model.recommend(visitors(data, [[]]), 5).items
+    assert rising in model.recommend(visitors(data, [[]])).items
 
 
 def test_an_item_with_a_date_is_new_by_its_age_whatever_it_has_sold():

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 from model.shops import GROUPS, alone, arrays_in, assert_same, had, served, shop, towns, trained, visitors
@@ -171,7 +172,7 @@ def test_a_simple_model_serves_where_it_clearly_wins_and_users_are_warm_where_ne
         NEIGHBOURS: np.where(lengths >= 8, 0.295, 0.2) + noise,
         POPULARITY: np.full(700, 0.1),
     }
-    validation = Validation(ndcg, lengths, np.arange(700))
+    validation = Validation({name: sp.csr_array(one[:, None]) for name, one in ndcg.items()}, lengths, np.arange(700))
     assert [validation.choose(among) for among in (lengths == 0, lengths > 0)] == [VOTES, RANKER]
     assert validation.warm_from() == 8
 

@@ -58,6 +58,11 @@ def test_list_length(length):
     assert set(main.lengths) == set(audiences.lengths) == {length}
 
 
+def test_an_audience_has_a_length_of_its_own():
+    main, _, audiences = served(fitted(audience_length=60), USERS)
+    assert (set(main.lengths), set(audiences.lengths)) == ({10}, {60})
+
+
 def test_repeats_only_where_allowed():
     never, allowed = (had(USERS, fitted(repeats=repeats).recommend(USERS)).sum() for repeats in (False, True))
     assert never == 0
