@@ -118,7 +118,8 @@ class ListModel(PythonModel):
 
     def _split(self, row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The user's metadata, and those of the INPUTS that have a value."""
-        given, inputs = {}, {}
+        given: dict[str, Any] = {}
+        inputs: dict[str, Any] = {}
         for name, value in row.items():
             loose = loose_name(str(name))
             if loose in INPUTS and loose not in self.features:
