@@ -8,8 +8,9 @@ import pytest
 
 import stereostore
 from shop import Shop
-from stereostore.backtesting import backtest, summary
+from stereostore.backtesting import summary
 from stereostore.backtesting.baselines import BuyAgain, ItemNeighbours, RecentPopularity
+from stereostore.backtesting.run import backtest
 from stereostore.config.model import Model
 from stereostore.data.splits import DAY
 from stereostore.errors import SetupError

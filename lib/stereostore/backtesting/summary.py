@@ -28,8 +28,8 @@ METHOD = (
     "period after it. NDCG@10 is 1 if a list starts with all that the user took, and 0 if it holds none of it. Each "
     "simple model chose its settings on the period before the cut. ± is a standard error over users.",
     "new_users had no item before the cut, few_shot_users had 1 to 5, and warm_users more. new_items scores the lists "
-    "of new items, for the users who took one. Items' metadata and friendships are today's, and every item counts as "
-    "available unless it was listed after the period.",
+    "of new items, for the users who took one; among items that nobody has had, the simple models can only guess. "
+    "Items' metadata and friendships are today's, and every item counts as available unless it was listed after the period.",
 )
 
 
@@ -87,10 +87,10 @@ def opening(scores: pd.DataFrame, period: float) -> list[str]:
         second = f"That is {best} times the best simple model, {_words(best.rival)}, so {judgement}."
         if best.rival != POPULARITY and (ratio := lift(whole, POPULARITY).ratio) >= 0:
             second += f" It is {ratio:.2f} times recent popularity."
-    lifts = {name: lift(part) for name, part in scores[scores.slice != ALL].groupby("slice")}
+    lifts = {name: lift(part) for name, part in scores[scores.slice.isin(USER_SLICES)].groupby("slice")}
     ranked = sorted((one.ratio, name) for name, one in lifts.items() if one.users >= FEWEST_USERS and one.ratio >= 0)
     if len(ranked) < 2:
-        return [first, second, "There are too few users to say for whom the lists do best."]
+        return [first, second, "Too few kinds of user were active to say for whom the lists do best."]
     low, *_, high = (f"{_words(name)} ({lifts[name]} times {_words(lifts[name].rival)})" for _, name in ranked)
     return [first, second, f"Beside the best simple model, they do best for {high} and worst for {low}."]
 

@@ -21,7 +21,7 @@ from stereostore.stereotypes.rows import coordinate_rows
 from stereostore.store.store import Store
 
 if TYPE_CHECKING:
-    from stereostore.backtesting import Report
+    from stereostore.backtesting.report import Report
     from stereostore.sources import Inputs
 
 ROW_BYTES = 2000
