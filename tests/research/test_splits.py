@@ -76,7 +76,9 @@ def test_every_solver_is_a_recommender_that_obeys_its_mask(spec):
     pytest.importorskip(spec.needs or "numpy")
     data, allowed = synthetic.dataset(30, 20, 150), np.arange(30) % 3 > 0
     users = replace(data.users, keys=data.users.keys + (np.arange(20, dtype=np.uint64) % 2))  # half are strangers
-    lists = spec.fit(data, Model()).recommend(users, 25, allowed)
+    model = spec.fit(data, Model())
+    assert model.items.shape[1] - data.items.features.view("both").shape[1] == (30 if spec.ids == "both" else 0)
+    lists = model.recommend(users, 25, allowed)
     for row, seen in zip(lists.items, users.history.matrix().toarray(), strict=True):
         assert sorted(row[row >= 0]) == np.flatnonzero(allowed & (seen == 0)).tolist()
 

@@ -29,7 +29,8 @@ METHOD = (
     "simple model chose its settings on the period before the cut. ± is a standard error over users.",
     "new_users had no item before the cut, few_shot_users had 1 to 5, and warm_users more. new_items scores the lists "
     "of new items, for the users who took one; among items that nobody has had, the simple models can only guess. "
-    "Items' metadata and friendships are today's, and every item counts as available unless it was listed after the period.",
+    "Items' metadata and friendships are today's, and every item counts as available unless it was listed after "
+    "the period.",
 )
 
 

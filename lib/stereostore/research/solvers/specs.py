@@ -63,7 +63,8 @@ class ModelSpec:
         history, items = data.users.history, data.items.features.view(settings.features)
         active, had = np.flatnonzero(history.lengths), np.flatnonzero(data.counts)
         solver = self.make(Tuning(level, new_items, len(active), len(history.items) / max(len(had), 1)))
-        model = SolverRecommender(solver, self.ids, data.users.keys, with_ids(items) if self.ids else items, settings)
+        items = with_ids(items) if self.ids == "both" else items
+        model = SolverRecommender(solver, self.ids, data.users.keys, items, settings)
         targets = standard_scores(history) if self.task == "ratings" else None
         pairs = Pairs(active.searchsorted(history.rows), had.searchsorted(history.items), targets)
         solver.fit(model.rows_of(data.users)[active], model.items[had], pairs)
