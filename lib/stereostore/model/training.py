@@ -28,7 +28,7 @@ FOLD_SEED, VALIDATION_SEED = 7001, 7005
 VALIDATION_SHARE = 0.2
 VALIDATION_PART = 5
 """Validation asks one question for every so many that training may."""
-MOST_CUTS, CUT_STEP = 10, 0.5
+MOST_CUTS, CUT_STEP = 12, 0.75
 """Forward cuts lie this many horizons apart."""
 FEWEST_LAUNCHES, MOST_STAND_INS = 600, 0.15
 """The new items that a forward fold should have, and the largest share of the older ones that may stand in."""
@@ -37,7 +37,7 @@ FORWARD_TREES = 2
 """Forward cuts get this many times fewer trees: they share a few best sellers, which trees would learn by heart."""
 MIN_PAST = 0.15
 """The least share of the events that lies before a cut. With less, the sources are too unlike those that serve."""
-CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 2_400_000, 300_000
+CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 5_000_000, 300_000
 """The sources are fitted for as many folds as add up to about this many interactions, and for at least one."""
 
 

@@ -6,14 +6,15 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import compact, row_numbers, scaled, where, with_values
-from stereostore.kernels import top_k_product
+from stereostore.arrays import compact, normalised, row_numbers, scaled, where, with_values
+from stereostore.kernels import top_k, top_k_product
 from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
 
 PRIOR_COUNT = 3.0
 """Added to the size of a user or an item, so that one chance meeting is weak evidence."""
 FROM_ITEM, THROUGH_USER, TO_ITEM = 0.7, 0.5, 0.3
 """The powers of the three sizes that divide a walk's weight."""
+HUB_POWER = 1.0
 HALF_LIFE = 1.0
 """In horizons, of the walks over a decayed log."""
 
@@ -42,6 +43,7 @@ class CoVisits(Source):
     table: sp.csr_array
     lately: sp.csr_array | None
     """The same, with recent visits to the neighbour counting most."""
+    sizes: np.ndarray
     social: bool
 
     @classmethod
@@ -50,12 +52,19 @@ class CoVisits(Source):
         if training.horizon:
             decay = np.exp2(-(training.ages(training.history.times) / HALF_LIFE).clip(max=30))
             lately = walks(training, with_values(training.matrix, training.matrix.data * decay), TO_ITEM / 2)
-        return cls(table, lately, training.data.users.friends is not None) if table.nnz else None
+        return (
+            cls(table, lately, training.counts**HUB_POWER, training.data.users.friends is not None)
+            if table.nnz
+            else None
+        )
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
         onward = queries.budget.candidates // 5
         near = top_k_product(queries.profile, self.table, onward)
         found: dict[str, Signal] = {"all": Product(queries.profile, self.table), "two_steps": Product(near, self.table)}
+        # A step through popular neighbours finds the best sellers of the user's own corner of a large shop.
+        hubs = top_k(scaled(top_k_product(near, self.table, 2 * onward), columns=self.sizes), onward // 2)
+        found["through_hubs"] = Product(normalised(hubs), self.table)
         if self.lately is not None:
             found["lately"] = Product(queries.profile, self.lately, 2)
             found["lately_recent"] = Product(queries.recent, self.lately, 0)

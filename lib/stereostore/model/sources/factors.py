@@ -78,7 +78,7 @@ def taste(profile: sp.csr_array, vectors: Quantised) -> Quantised:
 
 @dataclass(frozen=True)
 class Factors(Source):
-    LABEL = "fits the taste of the user and their friends"
+    LABEL = "fits the user's taste"
 
     views: dict[str, Quantised]
     social: bool

@@ -21,7 +21,7 @@ ANCHORS = 12
 
 @dataclass(frozen=True)
 class Places(Source):
-    LABEL = "near the places of the user and their friends"
+    LABEL = "near the places that the user goes by"
     COLD = True
 
     keys: np.ndarray

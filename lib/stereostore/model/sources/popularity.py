@@ -12,6 +12,8 @@ from stereostore.model.sources.base import Product, Queries, Signal, Source, Tra
 
 HALF_LIVES = {"moment": 1 / 24, "short": 1 / 5, "medium": 1, "long": 4}
 """In horizons."""
+YOUNGEST = 0.03
+"""In horizons. It is added to every age, so that one early sale is not taken for a torrent."""
 PRIOR_USERS = 2
 """An item's means are drawn towards the overall ones, as if it had this many more users."""
 
@@ -62,7 +64,7 @@ class Popularity(Source):
             figures["lateness"] = mean((history.positions + 0.5) / lengths)
         if decayed := training.once(decayed_counts):
             figures |= {name: share(values) for name, values in decayed.items()}
-            figures |= _trends(decayed) | _ages(training)
+            figures |= _trends(decayed) | _ages(training, decayed)
             ages = training.ages(history.times)
             figures["newcomers"] = share(total(np.exp2(-ages / 2) * (history.positions + 2.0) ** -0.7))
             figures["return_rate"] = total(history.counts > 1) / (counts + PRIOR_USERS)
@@ -85,14 +87,18 @@ def _trends(decayed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return found
 
 
-def _ages(training: Training) -> dict[str, np.ndarray]:
+def _ages(training: Training, decayed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """An item dates from its listing, or else from its first event."""
     history, listed_at = training.liked, training.data.items.listed_at
     first = np.full(history.n_items, np.nan)
     np.fmin.at(first, history.items, history.first_times)
     born = np.where(np.isnan(listed_at), first, listed_at)
-    youth = np.where(np.isnan(born) | (training.counts == 0), 0, 1 / (training.ages(born) + 0.05))
-    return {"youth": youth, "pace": training.counts / (training.ages(born) + 0.1)}
+    ages = training.ages(born) + YOUNGEST
+    found = {"youth": (training.counts > 0) / ages}
+    for name in "short", "long":  # an item that is younger than a half-life has not had the time to fill its count
+        rate = decayed[name] / (1 - np.exp2(-ages / HALF_LIVES[name]))
+        found[f"{name}_pace"] = rate * np.count_nonzero(rate) / max(decayed[name].sum(), 1e-9)
+    return found
 
 
 @dataclass(frozen=True)
