@@ -13,6 +13,7 @@ from stereostore.config.model import Model
 from stereostore.data.splits import horizon_of
 from stereostore.model import TwoStage, related
 from stereostore.model.explanation import explain
+from stereostore.pipeline.lists import _notes
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 TIMES = {
@@ -103,6 +104,8 @@ def test_an_item_with_thousands_of_labels_is_capped():
 
 def test_all_of_a_huge_history_is_barred_though_the_sources_read_only_its_end():
     data = built(20_020, 50, [0] * 20_000 + [*range(1, 50)], [*range(20_000)] + [0] * 49)
-    lists = TwoStage.fit(data, Model()).recommend(data.users.take(np.arange(2)))
+    model = TwoStage.fit(data, Model())
+    lists = model.recommend(data.users.take(np.arange(2)))
+    assert any(note.endswith("users with more: 1.") for note in _notes(model, data))
     assert lists.lengths.tolist() == [10, 10]
     assert (lists.items[0] >= 20_000).all()

@@ -90,6 +90,11 @@ def test_the_lists_beat_popularity_on_validation(night):
     assert figures["lift"] == pytest.approx(figures["ndcg_at_10"] / figures["popularity_ndcg_at_10"])
 
 
+def test_the_lists_of_new_items_beat_popularity_on_held_out_items():
+    figures = trained("untimed")[1].stages.validation
+    assert figures["new_item_ndcg_at_10"] > 1.5 * figures["new_item_popularity_ndcg_at_10"]
+
+
 def test_the_ranker_reads_the_sources_that_an_early_cut_could_not_fit(night):
     """On a short log, the earliest cuts have next to no past."""
     model = night[1]

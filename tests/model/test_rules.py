@@ -7,6 +7,7 @@ from model.shops import alone, assert_same, had, served, shop, trained, visitors
 from stereostore.config.model import Model
 from stereostore.model import TIERS, TwoStage
 from stereostore.model.explanation import explain
+from stereostore.pipeline.lists import _notes
 
 DATA = shop()
 ITEMS = np.arange(len(DATA.items))
@@ -85,9 +86,11 @@ def test_variety_makes_the_items_of_a_list_less_alike():
 
 
 def test_the_cost_of_variety_is_reported():
-    plain, varied = (TwoStage.fit(shop(150, 90, 900), Model(variety=one)).stages.validation for one in (0, 0.8))
-    assert varied["variety_ndcg_cost"] == pytest.approx(plain["ndcg_at_10"] - varied["ndcg_at_10"])
-    assert varied["variety_ndcg_cost"] > 0
+    data = shop(150, 90, 900)
+    plain, varied = (TwoStage.fit(data, Model(variety=one)) for one in (0, 0.8))
+    cost = varied.stages.validation["variety_ndcg_cost"]
+    assert 0 < cost == pytest.approx(plain.stages.validation["ndcg_at_10"] - varied.stages.validation["ndcg_at_10"])
+    assert any(f"costs {cost:.4f}" in note for note in _notes(varied, data))
 
 
 def test_the_last_places_go_to_new_items():
