@@ -16,7 +16,7 @@ from stereostore.pipeline.starting import ROW_GROUP
 def main(folder: Path) -> None:
     def report(words: str, remark: str = "") -> None:
         name, *arguments = words.split()
-        print(f"{stereostore(name, folder / 'config.yml', *arguments)}  {words}{remark}", flush=True)
+        print(f"{stereostore(name, folder / 'config.yml', *arguments).seconds:7.1f} s  {words}{remark}", flush=True)
 
     for words in "releases", "explain --item item-7 --user user-7", "export recommendations out.parquet", "check":
         report(words)
