@@ -1,11 +1,12 @@
 """Nights on shops unlike the usual one."""
 
+import shutil
+
 import pandas as pd
 import pytest
-from pyspark.sql.classic.dataframe import DataFrame
 
-from shop import Shop
-from stereostore import Reader, SetupError
+from shop import STAMPS, Shop, assert_same
+from stereostore import Reader
 
 
 def test_twelve_items_with_large_integer_ids_and_no_user_table(spark, tmp_path):
@@ -28,26 +29,13 @@ def test_twelve_items_with_large_integer_ids_and_no_user_table(spark, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_driver_takes_only_the_catalogue_and_a_sample_within_its_budget(spark, tmp_path, monkeypatch):
-    shop, sizes = Shop(tmp_path, spark, items=200, users=12_000, interactions=20_000, memory_gb=0.0001), []
-    with pytest.raises(SetupError, match="Set `memory_gb` to 1 or more"):
-        shop.run()
-
-    def measured(fetch):
-        def wrapper(frame):
-            rows = fetch(frame)
-            sizes.append(len(rows))
-            return rows
-
-        return wrapper
-
-    for name in "collect", "toArrow", "toPandas", "toLocalIterator":
-        monkeypatch.setattr(DataFrame, name, measured(getattr(DataFrame, name)))
-    shop.configure(memory_gb=0.001)
-    assert "to keep within memory_gb" in str(shop.run())
-    assert 200 <= max(sizes) < 1000
-    assert shop.table("recommendations").user_id.nunique() == 12_000
-    assert not shop.table("item_audiences").duplicated(["item_id", "user_id"]).any()
+def test_past_the_drivers_budget_the_lists_are_the_same(trained, spark, tmp_path):
+    shop = Shop(tmp_path, spark)
+    shutil.copytree(trained.folder, tmp_path, ignore=shutil.ignore_patterns("store"), dirs_exist_ok=True)
+    shop.configure(memory_gb=0.0001)
+    shop.run(date=trained.first.date)
+    assert_same(trained.tables(), shop.tables(), STAMPS)
+    assert not list(shop.store.glob("scratch/*"))
 
 
 @pytest.mark.slow

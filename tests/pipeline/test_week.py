@@ -4,12 +4,14 @@ from datetime import UTC, date, datetime
 
 import mlflow
 import pandas as pd
+import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
 import stereostore
 from shop import PUBLIC, Shop, assert_same, files_holding
 from stereostore import GateError, Reader, SetupError
+from stereostore.model import Bundle
 from stereostore.pipeline import coordinates
 
 pytestmark = pytest.mark.slow
@@ -29,6 +31,9 @@ def shop(spark, tmp_path_factory):
                 **{key: frame[key].replace(busiest, LEAVER) for key in ("user_id", "friend_id") if key in frame}
             ),
         )
+    log = shop.source("interactions")
+    private = log[log.user_id == LEAVER].head(1).assign(item_id="private")  # an item with one visitor
+    shop.replace("interactions", pd.concat([log, private], ignore_index=True))
     shop.monday = shop.run(date="2025-01-06")
     shop.monday_tables, shop.reader = shop.tables(), Reader(shop.store, follow=0)
     shop.gone = shop.source("interactions").item_id.mode()[0]
@@ -153,11 +158,19 @@ def test_friday_rolls_back_after_a_vacuum(shop):
 
 
 def test_saturday_forgets_a_user_down_to_the_bytes(shop):
+    def bundles_that_know_the_basket():
+        folders = [path.parent for path in shop.store.rglob("definition.json") if (path.parent / "model").is_dir()]
+        assert len(folders) >= 7  # three releases, their logged models, and the backfill
+        found = [Bundle.load(folder).items for folder in folders]
+        return sum(items.counts[at] > 0 for items in found for at in items.positions(pa.array(["private"])) if at >= 0)
+
     assert files_holding(shop.store, LEAVER)
+    assert bundles_that_know_the_basket() >= 7
     before = shop.delta("recommendations").query("user_id != @LEAVER").reset_index(drop=True)
     (shop.folder / "leavers.csv").write_text(f"user_id\n{LEAVER}\n")
     assert shop.forget(["a stranger"], table=shop.folder / "leavers.csv") == 1
     assert files_holding(shop.store, LEAVER) == []
+    assert not bundles_that_know_the_basket()
     assert_same({"lists": before}, {"lists": shop.delta("recommendations")})
     audiences = shop.delta("item_audiences")
     assert audiences["rank"].equals((audiences.groupby("item_id").cumcount() + 1).astype("int32"))

@@ -82,21 +82,15 @@ def test_spark_connect_gives_the_same_tables(reference, connect, tmp_path):
     assert_same(reference.before, shop.tables(), STAMPS)
 
 
-def test_a_night_killed_at_each_write_leaves_one_whole_release_and_a_rerun_succeeds(reference, connect, tmp_path):
-    shop, write = copied(reference.waiting, tmp_path), 0
-    first = Reader(shop.store).release_id
-    while Reader(shop.store).release_id == first:  # each run also starts from what the last one left behind
-        assert_same(reference.before, shop.tables())
-        assert_same(reference.before, {name: shop.delta(name) for name in PUBLIC})
-        write += 1
+def test_a_night_that_is_killed_leaves_one_whole_release_and_a_rerun_succeeds(reference, connect, tmp_path):
+    shop = copied(reference.waiting, tmp_path)
+    for write in 2, 14:  # test_kills.py covers every write, without real processes
         finish(start(HERE / "victim.py", write, "run", shop.config, env=connect), -9)
-    assert write > 10
-    while len(shop.delta("releases")) < 2:  # the release is live, and each run makes one more of the writes that follow
-        assert_same(reference.after, shop.tables(), STAMPS)
-        finish(start(HERE / "victim.py", 2, "run", shop.config, env=connect), -9)
+        assert_same(reference.before, {name: shop.delta(name) for name in PUBLIC})
     finish(start("-m", "stereostore", "run", shop.config, env=connect))
     assert_same(reference.after, {name: shop.delta(name) for name in PUBLIC}, STAMPS)
     assert len(Reader(shop.store).recommend()) == 10
+    assert not list(shop.store.glob("scratch/*"))
 
 
 def test_of_two_runs_at_once_one_wins_and_the_other_says_so(reference, connect, tmp_path):
@@ -164,6 +158,7 @@ def test_a_catalog_gives_the_same_tables_as_views_and_rolls_back_and_forgets(ref
     view = spark.table("shop.recommendations").orderBy("user_id", "rank").toPandas()
     assert_same({"recommendations": view}, reference.before, STAMPS)
     assert Reader(shop.config).release_id == first.release_id
+    assert spark.table("shop.feature_item_coordinates").count() == len(reference.before["item_coordinates"])
     warehouse = spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:")
     assert files_holding(Path(warehouse, "shop.db"), "user-79")
     assert shop.forget(["user-79"]) == 1

@@ -5,8 +5,8 @@ import signal
 import sys
 
 from stereostore import cli
+from stereostore.model import Bundle
 from stereostore.pipeline import tracking
-from stereostore.store.bundle import Bundle
 from stereostore.store.folder import Folder
 
 WRITES = [
