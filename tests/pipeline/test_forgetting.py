@@ -50,10 +50,10 @@ def test_forget_cleans_the_notes_and_definitions_that_format_1_wrote(tmp_path):
     oldest = ages.index[ages == ages.max()].tolist()
     before = shop.table("user_coordinates").query("user_id not in @oldest").reset_index(drop=True)
     assert files_holding(shop.store, "Ulm-on-Sea")
-    assert f"{ages.max():g}" in " ".join(shop.table("stereotypes").query("feature == 'age'").name)
+    assert files_holding(shop.store, f'"seen":[14.0,{ages.max()}]')
     assert shop.forget(oldest) == len(oldest)
     assert files_holding(shop.store, "Ulm-on-Sea") == []
-    assert f"{ages.max():g}" not in " ".join(shop.table("stereotypes").query("feature == 'age'").name)
+    assert files_holding(shop.store, f",{ages.max()}]") == []
     assert shop.table("user_coordinates").equals(before)
 
 

@@ -11,7 +11,7 @@ from deltalake import DeltaTable
 import stereostore
 from shop import PUBLIC, Shop, assert_same, files_holding
 from stereostore import GateError, Reader, SetupError
-from stereostore.model import Bundle
+from stereostore.model.bundle import FACTS, Bundle
 from stereostore.pipeline import coordinates
 
 pytestmark = pytest.mark.slow
@@ -159,10 +159,12 @@ def test_friday_rolls_back_after_a_vacuum(shop):
 
 def test_saturday_forgets_a_user_down_to_the_bytes(shop):
     def bundles_that_know_the_basket():
-        folders = [path.parent for path in shop.store.rglob("definition.json") if (path.parent / "model").is_dir()]
-        assert len(folders) >= 7  # three releases, their logged models, and the backfill
-        found = [Bundle.load(folder).items for folder in folders]
-        return sum(items.counts[at] > 0 for items in found for at in items.positions(pa.array(["private"])) if at >= 0)
+        found = [Bundle.load(path.parent) for path in shop.store.rglob(FACTS)]
+        assert len(found) >= 7  # three releases, their logged models, and the backfill
+        places = [
+            (one.model.retriever.sources["sequence"], one.items.positions(pa.array(["private"]))) for one in found
+        ]
+        return sum(source.after[at].nnz + source.before[at].nnz > 0 for source, at in places)
 
     assert files_holding(shop.store, LEAVER)
     assert bundles_that_know_the_basket() >= 7

@@ -1,4 +1,4 @@
-"""python tests/store/freeze.py: write format-N.zip, a small store of the current format. Run it once for each format."""
+"""python tests/store/freeze.py: write format-N.zip, a small store of the current format. Run it once a format."""
 
 import shutil
 import sys

@@ -135,7 +135,3 @@ def _measures(release: Release) -> dict[str, float]:
         if (error := f"{name}_error") in release.validation:
             measures |= {name: value, error: release.validation[error]}
     return measures
-
-
-def on_validation(context: object) -> list[str]:  # TEMPORARY, until lists.make no longer calls it
-    return []

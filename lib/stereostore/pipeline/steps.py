@@ -150,7 +150,12 @@ def _recording_failure(context: RunContext) -> Iterator[None]:
     """Record a run that failed or was interrupted, and free its space."""
     store, release = context.store, context.release
     try:
-        yield
+        try:
+            yield
+        except Exception:
+            if not store.locked and not store.address.catalog:  # it may have failed because a winner cleared its parts
+                store.check_version()
+            raise
     except BaseException as error:
         with suppress(Exception):  # a full disk or a dead JVM must not hide the first error
             store.reload()

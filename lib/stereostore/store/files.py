@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 from pyarrow import fs
@@ -39,14 +38,6 @@ class Location:
 
     def __str__(self) -> str:
         return self.uri
-
-    def __fspath__(self) -> str:  # TEMPORARY, until every caller uses local()
-        return self.uri
-
-    def __getattr__(self, name: str) -> Any:  # TEMPORARY, until every caller uses local()
-        if name.startswith("_") or name == "uri":
-            raise AttributeError(name)
-        return getattr(Path(self.uri), name)
 
     @property
     def is_uri(self) -> bool:

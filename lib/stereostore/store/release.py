@@ -134,10 +134,6 @@ class Live(BaseModel):
     rolling_back: bool = False
     """Whether a rollback has swapped its release in but not ended, so that a rerun must not go further back."""
 
-    @property
-    def turn(self) -> int:  # TEMPORARY
-        return self.version
-
     def next_id(self) -> str:
         """A release's id starts with the only version in which it can be published. So do the names of its parts."""
         return f"{self.version + 1:06d}-{secrets.token_hex(3)}"

@@ -38,7 +38,7 @@ class Store:
     """
 
     def __init__(self, address: Address, spark: "SparkSession | None" = None) -> None:
-        self.address, self.files = address, Location(str(address.files))
+        self.address, self.files = address, address.files
         self.locked = False  # while it holds the lock, no other command can be writing
         self.tables: Tables
         if address.catalog and spark:
@@ -114,13 +114,12 @@ class Store:
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Create the store if need be, and finish what a killed command left. A local store admits one at a time."""
-        address = self.address._replace(files=self.files)
-        ownership.check_owner(address, self.live.release)
+        ownership.check_owner(self.address, self.live.release)
         with self._lock():
             if not self._read_live():
                 self.tables.create_live(Live().row())
-            self._check_version()
-            ownership.claim(address)
+            self.check_version()
+            ownership.claim(self.address)
             self.settle()
             if self.locked or (self.files / "scratch").names():
                 self.prune()
@@ -149,11 +148,16 @@ class Store:
     def amend(self, releases: Iterable[Release]) -> None:
         """Replace the records of these releases."""
         changed = {release.release_id: release for release in releases}
-        self._check_version()
+        self.check_version()
         self._rewrite_records(self.releases() | changed)
         if self.release.release_id in changed:
             self.advance(release=changed[self.release.release_id])
             self.settle()
+
+    def check_version(self) -> None:
+        """Raise a ConflictError if another command has changed `live` since this one read it."""
+        if (self._read_live() or Live()).version != self.live.version:
+            raise _conflict()
 
     def advance(self, **changes: Any) -> None:
         """Change `live` in one commit, unless another command has changed it since this one read it."""
@@ -169,6 +173,7 @@ class Store:
 
     def make_live(self, release: Release, kept: Sequence[str], rolling_back: bool = False) -> None:
         """Swap the release in. If this raises, the last one is still live."""
+        self.check_version()
         for table, parts in self._shown(release).items():
             self.tables.stage(table, parts)
         self.advance(release=release, kept=list(dict.fromkeys([release.release_id, *kept])), rolling_back=rolling_back)
@@ -242,10 +247,6 @@ class Store:
                 "would overwrite. Set `store` to a place of its own."
             )
         return None
-
-    def _check_version(self) -> None:
-        if (self._read_live() or Live()).version != self.live.version:
-            raise _conflict()
 
     def _rewrite_records(self, releases: dict[str, Release]) -> None:
         self.tables.append("releases", pa.concat_tables(one.row() for one in releases.values()), replace=True)
