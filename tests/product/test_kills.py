@@ -114,7 +114,7 @@ def test_backfill(shop, tmp_path):
 def test_rollback_goes_back_one_release_however_often_it_is_begun(shop, tmp_path):
     with kills(shop, tmp_path) as copies:
         target = shop.rollback()
-    for _, config in copies[::3] + copies[-2:]:
+    for _, config in {*copies[::3], *copies[-2:]}:
         assert stereostore.rollback(config).release_id == target.release_id
     for _, config in copies:
         store = assert_whole(config)

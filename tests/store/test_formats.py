@@ -28,7 +28,7 @@ def test_format_1_is_read_as_it_is_and_migrated_by_the_first_change(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_it_takes_a_night_a_rollback_and_a_forget(version, spark, tmp_path):
     shop = frozen(version, tmp_path, spark)
     before, users = shop.table("item_coordinates"), set(shop.table("user_coordinates").user_id)
