@@ -160,14 +160,14 @@ def test_friday_rolls_back_after_a_vacuum(shop):
 def test_saturday_forgets_a_user_down_to_the_bytes(shop):
     def bundles_that_know_the_basket():
         found = [Bundle.load(path.parent) for path in shop.store.rglob(FACTS)]
-        assert len(found) >= 7  # three releases, their logged models, and the backfill
+        assert len(found) == 5  # Tuesday, Thursday, their logged models, and the backfill
         places = [
             (one.model.retriever.sources["sequence"], one.items.positions(pa.array(["private"]))) for one in found
         ]
         return sum(source.after[at].nnz + source.before[at].nnz > 0 for source, at in places)
 
     assert files_holding(shop.store, LEAVER)
-    assert bundles_that_know_the_basket() >= 7
+    assert bundles_that_know_the_basket() == 5
     before = shop.delta("recommendations").query("user_id != @LEAVER").reset_index(drop=True)
     (shop.folder / "leavers.csv").write_text(f"user_id\n{LEAVER}\n")
     assert shop.forget(["a stranger"], table=shop.folder / "leavers.csv") == 1

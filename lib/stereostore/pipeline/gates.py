@@ -79,11 +79,11 @@ def on_coordinates(release: Release, baseline: Baseline, limits: Gates) -> list[
         elif kind == "drift" and value - before > limits.max_drift:
             rise = f"rose from {before:.2f} to {value:.2f}"
             found.append(f"the drift of the {entity}s' {feature!r} {rise}; gates.max_drift is {limits.max_drift:g}")
-    available, before = release.figures["available_items"], baseline.get("available_items")
-    if not available and before != 0:
+    available, offered = release.figures["available_items"], baseline.get("available_items")
+    if not available and offered != 0:
         found.append("no item is available")
-    elif before:
-        found += _narrowed("the available items", before, available, limits)
+    elif offered:
+        found += _narrowed("the available items", offered, available, limits)
     return found
 
 
