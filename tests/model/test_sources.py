@@ -58,7 +58,9 @@ PATTERNS = {
     "popularity": best_sellers(),
     "repeats": own_recent_items(),
     "friends": items_of_like_minded_friends(),
-    **dict.fromkeys(["covisits", "sequence", "regression", "factors", "segments"], own_town(SOLD & (ITEMS < 150))),
+    **dict.fromkeys(
+        ["covisits", "sequence", "regression", "slim", "factors", "segments"], own_town(SOLD & (ITEMS < 150))
+    ),
     **dict.fromkeys(["content", "affinity", "ridge", "places"], own_town(~SOLD)),
 }
 """Some users, and the (users, items) cells that the source must put above and below each other."""

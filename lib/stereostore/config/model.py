@@ -13,6 +13,7 @@ SignalName = Literal[
     "covisits",
     "sequence",
     "regression",
+    "slim",
     "factors",
     "content",
     "affinity",

@@ -9,7 +9,7 @@ from stereostore.config.model import Model
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 20, 100
 """Past the most, more candidates add under a percent of NDCG@10."""
-FEWEST_QUERIES, MOST_QUERIES = 1000, 30_000
+FEWEST_QUERIES, MOST_QUERIES = 1000, 45_000
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,11 @@ class Content:
         matrix = compact(labels * weights["labels"] + words * weights["words"])
         return cls(matrix, Quantised(coded.codes, (weights["vectors"] / lengths).astype(np.float32)), is_word)
 
+    @classmethod
+    def plain(cls, matrix: sp.csr_array) -> "Content":
+        """Of rows with no words and no vectors."""
+        return cls(matrix, Quantised.of(np.zeros((matrix.shape[0], 0), np.float32)), np.zeros(matrix.shape[1], bool))
+
     def __len__(self) -> int:
         return self.matrix.shape[0]
 
@@ -72,7 +77,7 @@ class Content:
     def labels(self, rarity: np.ndarray) -> "Content":
         """Without words and vectors, and with a rare label counting for more."""
         matrix = normalised(scaled(where(self.matrix, ~self.is_word[self.matrix.indices]), columns=rarity), 2)
-        return Content(matrix, Quantised.of(np.zeros((len(self), 0), np.float32)), self.is_word)
+        return Content.plain(matrix)
 
     def by_rarity(self, rarity: np.ndarray) -> sp.csr_array:
         return normalised(scaled(self.matrix, columns=rarity), 2)

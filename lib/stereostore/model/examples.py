@@ -12,7 +12,7 @@ from stereostore.model.retrieval import VOTES, Candidates, Retriever
 from stereostore.model.rules import hidden
 from stereostore.model.stage import Stage
 
-MISSES = 24
+MISSES = 36
 """About how many of a query's candidates a ranker trains on, besides the hits."""
 MOST_HITS = 8
 """A query with more hits is thinned to about this many."""

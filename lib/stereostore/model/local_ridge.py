@@ -32,9 +32,13 @@ class LocalRidge:
 
         An author or a brand may say far more than a description, or far less, and the ranker learns which.
         """
-        parts = list(blocks(np.full(len(content), self.size**2), BLOCK_PAIRS))
+        parts = parts_of(len(content), self.size)
         found = (compute or Compute()).map("local ridges", _block, (self, content), parts)
         return {name: stacked([part[name] for part in found]) for name in found[0]}
+
+
+def parts_of(items: int, neighbours: int) -> list[slice]:
+    return list(blocks(np.full(items, neighbours**2), BLOCK_PAIRS))
 
 
 def _block(shared: tuple[LocalRidge, Content], rows: slice) -> dict[str, sp.csr_array]:
@@ -44,15 +48,17 @@ def _block(shared: tuple[LocalRidge, Content], rows: slice) -> dict[str, sp.csr_
     found = padded(top_k_product(probes, ridge.postings, SEARCHED * size), SEARCHED * size)[0]
     nearness = content.similarity(ridge.content, found.clip(0)) * ridge.preference[found]
     near = padded(top_k(from_padded(nearness, found, width), size), size)[0]
-    real, old = near >= 0, ridge.content.take(near.clip(0).ravel())
-    own = np.arange(near.size).reshape(near.shape)
-
-    def solve(new: Content, old: Content) -> sp.csr_array:
-        kernel = old.similarity(old, np.repeat(own, size, axis=0)).reshape(*near.shape, size)
-        kernel = kernel * (real[:, :, None] & real[:, None]) + np.eye(size, dtype=np.float32) * np.float32(PENALTY)
-        return from_padded(np.linalg.solve(kernel, (new.similarity(old, own) * real)[..., None])[..., 0], near, width)
-
-    weights = {"all": solve(content, old)}
+    old = ridge.content.take(near.clip(0).ravel())
+    weights = {"all": solve(content, old, near, width)}
     if content.is_word.any() and not content.is_word.all():
-        weights["labels"] = solve(content.labels(ridge.rarity), old.labels(ridge.rarity))
+        weights["labels"] = solve(content.labels(ridge.rarity), old.labels(ridge.rarity), near, width)
     return weights
+
+
+def solve(items: Content, neighbours: Content, near: np.ndarray, width: int) -> sp.csr_array:
+    """(items, width) coefficients. `neighbours` has a row for each cell of `near`, in which -1 is padding."""
+    real, size, own = near >= 0, near.shape[1], np.arange(near.size).reshape(near.shape)
+    kernel = neighbours.similarity(neighbours, np.repeat(own, size, axis=0)).reshape(*near.shape, size)
+    kernel = kernel * (real[:, :, None] & real[:, None]) + np.eye(size, dtype=np.float32) * np.float32(PENALTY)
+    target = items.similarity(neighbours, own) * real
+    return from_padded(np.linalg.solve(kernel, target[..., None])[..., 0], near, width)

@@ -19,12 +19,13 @@ ALIGNMENT = 64
 
 def write(folder: Path, value: Any) -> None:
     """An array that the tree holds in several places is written once."""
-    written: dict[int, tuple[Any, dict]] = {}
+    written: dict[Any, tuple[Any, dict]] = {}
     with (folder / ARRAYS).open("wb") as file:
         file.write(bytes(ALIGNMENT))  # an empty file cannot be mapped
 
         def stored(one: np.ndarray | pa.Table) -> dict:
-            if id(one) not in written:
+            key = (one.ctypes.data, one.shape, one.strides, one.dtype) if isinstance(one, np.ndarray) else id(one)
+            if key not in written:
                 file.write(bytes(-file.tell() % ALIGNMENT))
                 start = file.tell()
                 if isinstance(one, pa.Table):
@@ -34,8 +35,8 @@ def write(folder: Path, value: Any) -> None:
                 else:
                     np.ascontiguousarray(one).tofile(file)
                     place = {"$array": [start, file.tell()], "type": one.dtype.str, "shape": one.shape}
-                written[id(one)] = one, place
-            return written[id(one)][1]
+                written[key] = one, place
+            return written[key][1]
 
         def encode(one: Any) -> Any:
             if isinstance(one, np.ndarray | pa.Table):

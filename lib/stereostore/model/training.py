@@ -37,7 +37,7 @@ FORWARD_TREES = 2
 """Forward cuts get this many times fewer trees: they share a few best sellers, which trees would learn by heart."""
 MIN_PAST = 0.15
 """The least share of the events that lies before a cut. With less, the sources are too unlike those that serve."""
-CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 5_000_000, 300_000
+CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 5_000_000, 500_000
 """The sources are fitted for as many folds as add up to about this many interactions, and for at least one."""
 
 

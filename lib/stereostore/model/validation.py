@@ -57,10 +57,11 @@ class Validation:
     def ndcg(self) -> dict[str, np.ndarray]:
         return {name: parts.sum(axis=1, dtype=float) for name, parts in self.earned.items()}
 
-    def choose(self, among: np.ndarray) -> str:
+    def choose(self, among: np.ndarray, untested: str | None = None) -> str:
+        """The best model on these questions. With too few of them, it is `untested`, or else the first."""
         default, *others = (name for name in self.ndcg if name not in (POPULARITY, VARIED))
         if among.sum() < MIN_QUESTIONS:
-            return default
+            return untested or default
         leads = {name: (self.ndcg[name] - self.ndcg[default])[among] for name in [default, *others]}
         return max(leads, key=lambda name: leads[name].mean() - SURE * standard_error(leads[name]))
 
@@ -78,7 +79,9 @@ class Validation:
     def with_models(self, stage: Stage, warm_from: int) -> tuple[Stage, dict[str, float]]:
         """The stage with the best model for each tier, and the figures of what it serves."""
         tiers = np.digitize(self.lengths, [1, warm_from])
-        models = tuple(self.choose(tiers == tier) for tier in range(len(TIERS)))
+        # Where next to nobody comes without a history, the ranker has not learned to do without one.
+        untested = [None if stage.new else VOTES, None, None]
+        models = tuple(self.choose(tiers == tier, untested[tier]) for tier in range(len(TIERS)))
         served = np.choose(tiers, [self.ndcg[name] for name in models])
         rival = max(
             (name for name in self.ndcg if name.startswith(POPULARITY)), key=lambda name: self.ndcg[name].mean()

@@ -7,7 +7,7 @@ from stereostore.model.sources.factors import Factors
 from stereostore.model.sources.friends import FriendsItems
 from stereostore.model.sources.places import Places
 from stereostore.model.sources.popularity import Activity, Popularity
-from stereostore.model.sources.regression import Ease
+from stereostore.model.sources.regression import Ease, Slim
 from stereostore.model.sources.repeats import Repeats
 from stereostore.model.sources.ridge import Ridge
 from stereostore.model.sources.segments import Segments
@@ -20,6 +20,7 @@ SOURCES: dict[str, type[Source]] = {
     "covisits": CoVisits,
     "sequence": Sequence,
     "regression": Ease,
+    "slim": Slim,
     "factors": Factors,
     "content": Similarity,
     "affinity": Affinity,

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import compact, normalised, row_numbers, scaled, where, with_values
+from stereostore.arrays import compact, from_rows, normalised, row_numbers, scaled, where, with_values
 from stereostore.kernels import top_k, top_k_product
 from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
 
@@ -14,7 +14,7 @@ PRIOR_COUNT = 3.0
 """Added to the size of a user or an item, so that one chance meeting is weak evidence."""
 FROM_ITEM, THROUGH_USER, TO_ITEM = 0.7, 0.5, 0.3
 """The powers of the three sizes that divide a walk's weight."""
-HUB_POWER = 1.0
+POWERS = {"strong": 2, "broad": 0.5}
 HALF_LIFE = 1.0
 """In horizons, of the walks over a decayed log."""
 
@@ -22,7 +22,7 @@ HALF_LIFE = 1.0
 def walks(training: Training, visits: sp.csr_array, to_item: float = TO_ITEM) -> sp.csr_array:
     """(items, items): each item's strongest neighbours, where the second step is weighted by `visits`."""
     sizes = training.counts + PRIOR_COUNT
-    outward = scaled(training.once(_visitors), sizes**-FROM_ITEM)
+    outward = scaled(training.once(visitors), sizes**-FROM_ITEM)
     onward = scaled(visits, (training.history.lengths + PRIOR_COUNT) ** -THROUGH_USER, sizes**-to_item)
     table = training.compute.top_k_product("co-visits", outward, onward, training.budget.neighbours + 1)
     return where(table, table.indices != row_numbers(table))
@@ -32,7 +32,7 @@ def neighbours(training: Training) -> sp.csr_array:
     return walks(training, training.matrix)
 
 
-def _visitors(training: Training) -> sp.csr_array:
+def visitors(training: Training) -> sp.csr_array:
     return compact(training.matrix.T)
 
 
@@ -41,6 +41,8 @@ class CoVisits(Source):
     LABEL = "had by the users who had the same items"
 
     table: sp.csr_array
+    powers: dict[str, sp.csr_array]
+    """The same squared, so that one strong link counts most, and rooted, so that many weak ones do."""
     lately: sp.csr_array | None
     """The same, with recent visits to the neighbour counting most."""
     sizes: np.ndarray
@@ -49,19 +51,23 @@ class CoVisits(Source):
     @classmethod
     def fit(cls, training: Training) -> Self | None:
         table, lately = training.once(neighbours), None
+        powers = {
+            name: from_rows(table.data**p, table.indices, table.indptr, table.shape[1]) for name, p in POWERS.items()
+        }
         if training.horizon:
             decay = np.exp2(-(training.ages(training.history.times) / HALF_LIFE).clip(max=30))
             lately = walks(training, with_values(training.matrix, training.matrix.data * decay), TO_ITEM / 2)
         return (
-            cls(table, lately, training.counts**HUB_POWER, training.data.users.friends is not None)
-            if table.nnz
-            else None
+            cls(table, powers, lately, training.counts, training.data.users.friends is not None) if table.nnz else None
         )
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
         onward = queries.budget.candidates // 5
         near = top_k_product(queries.profile, self.table, onward)
         found: dict[str, Signal] = {"all": Product(queries.profile, self.table), "two_steps": Product(near, self.table)}
+        found |= {name: Product(queries.profile, table, 0) for name, table in self.powers.items()}
+        unseen = top_k_product(queries.profile, self.table, onward, barred=queries.profile)
+        found["two_steps_unseen"] = Product(unseen, self.table, 0)
         # A step through popular neighbours finds the best sellers of the user's own corner of a large shop.
         hubs = top_k(scaled(top_k_product(near, self.table, 2 * onward), columns=self.sizes), onward // 2)
         found["through_hubs"] = Product(normalised(hubs), self.table)

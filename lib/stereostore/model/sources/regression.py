@@ -1,7 +1,4 @@
-"""EASE (Steck 2019) over the most popular items, which is a small dense model beside the local ones.
-
-It is fitted with dropout: it regresses each user's other items on a random few of theirs, as a short history needs.
-"""
+"""Linear models that predict each item from the user's others, and so do not count the same evidence twice."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,9 +6,12 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import compact, from_rows, normalised, scaled, where
+from stereostore.arrays import compact, from_rows, normalised, padded, positions_in_rows, scaled, stacked, where
 from stereostore.kernels import dense_product, top_k
+from stereostore.model import local_ridge
 from stereostore.model.algebra import gram, inverse
+from stereostore.model.content import Content
+from stereostore.model.sources import covisits
 from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
 
 HEAD = 1500
@@ -20,10 +20,17 @@ MIN_SHARE = 0.5
 SHOTS = 8
 """The number of a user's items that dropout leaves."""
 PENALTY = 0.5
+SLIM_USERS = 80
+"""How many of an item's users its regression reads."""
 
 
 @dataclass(frozen=True)
 class Ease(Source):
+    """EASE (Steck 2019) over the most popular items, which is a small dense model beside the local ones.
+
+    It is fitted with dropout: it regresses each user's other items on a random few of theirs, as a short history needs.
+    """
+
     LABEL = "predicted from the user's items"
 
     head: np.ndarray
@@ -59,6 +66,40 @@ class Ease(Source):
             "all": lambda candidates: np.take_along_axis(scores, self.slots[candidates], axis=1),
             "chart": Product(top_k(scores[:, :-1], 2 * queries.budget.candidates), items, ranks=False),
         }
+
+
+@dataclass(frozen=True)
+class Slim(Source):
+    """Each item regressed on its nearest co-visited items alone, as in fsSLIM (Ning and Karypis 2011)."""
+
+    LABEL = Ease.LABEL
+
+    table: sp.csr_array
+
+    @classmethod
+    def fit(cls, training: Training) -> Self | None:
+        neighbours, size = training.once(covisits.neighbours), training.budget.candidates // 3
+        if not neighbours.nnz:
+            return None
+        near = padded(top_k(scaled(neighbours, columns=(training.counts + covisits.PRIOR_COUNT) ** -0.2), size), size)[
+            0
+        ]
+        users = scaled(
+            training.once(covisits.visitors), columns=(training.history.lengths + covisits.PRIOR_COUNT) ** -0.25
+        )
+        # The users are in order of hash, so the first of each item are a sample that related items share.
+        users = where(users, positions_in_rows(np.diff(users.indptr)) < SLIM_USERS)
+        content = Content.plain(scaled(users, (users.power(2).sum(axis=1) + 1) ** -0.5))
+        parts = training.compute.map("regressions", _regressed, (content, near), local_ridge.parts_of(len(near), size))
+        return cls(top_k(compact(stacked(parts).T), training.budget.neighbours))
+
+    def signals(self, queries: Queries) -> dict[str, Signal]:
+        return {"all": Product(queries.profile, self.table, 0)}
+
+
+def _regressed(shared: tuple[Content, np.ndarray], rows: slice) -> sp.csr_array:
+    content, near = shared[0], shared[1][rows]
+    return local_ridge.solve(content.take(rows), content.take(near.clip(0).ravel()), near, len(content))
 
 
 def _in_head(matrix: sp.csr_array, slots: np.ndarray, size: int) -> sp.csr_array:
