@@ -196,4 +196,4 @@ def test_sunday_keeps_the_model_serves_active_users_and_compacts_the_history(sho
         shop.thursday.release_id,
     ]
     assert len(list((shop.store / "archive_recommendations").glob("part=*"))) == 3  # two releases and the backfill
-    assert len(list((shop.store / "mlartifacts" / "models").iterdir())) == 2
+    assert len(list(shop.store.rglob("MLmodel"))) == 2

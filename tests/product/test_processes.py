@@ -115,8 +115,9 @@ def test_a_full_disk_leaves_the_last_release_live(reference, spark, tmp_path, mo
         with pytest.raises(OSError, match="No space left"):
             shop.run()
     assert_same(reference.before, {name: shop.delta(name) for name in PUBLIC})
-    assert not list(shop.store.rglob("*000002-*"))
+    assert not list(shop.store.glob("*/*000002-*"))
     shop.run()
+    assert len(list(shop.store.rglob("MLmodel"))) == 2  # the failed night's model has gone too
     assert_same(reference.after, shop.tables(), STAMPS)
     assert shop.releases().outcome.tolist() == ["published", "failed", "published"]
 
