@@ -15,11 +15,14 @@ STAPLES, LAUNCHES = 60, 40
 
 
 def fashions(period):
-    """Staples sell steadily. After them come launches, one each period, which sell hard and soon fade."""
+    """Staples sell steadily. After them come launches, one each period, which sell hard and soon fade.
+
+    The last has sold little so far, but will outsell every staple over the next ten periods.
+    """
     random, size = np.random.default_rng(0), 4000
-    times, births = random.random(size) * (LAUNCHES - 0.7), np.arange(LAUNCHES)
+    times, births = random.random(size) * (LAUNCHES - 0.4), np.arange(LAUNCHES)
     ages = times[:, None] - births
-    steady = np.tile(2 / (np.arange(STAPLES) + 8), (size, 1))
+    steady = np.tile(1 / (np.arange(STAPLES) + 8), (size, 1))
     demand = np.column_stack([steady, (ages > 0) * np.exp(-np.abs(ages) / 2)])
     items = (demand / random.exponential(size=demand.shape)).argmax(axis=1)
     data = built(STAPLES + LAUNCHES, 800, random.integers(800, size=size), items, time=START + times * period)
@@ -34,7 +37,7 @@ def test_a_launch_that_sells_rises_and_a_faded_one_falls_at_any_time_scale(perio
     assert period < model.horizon < 20 * period
     shares = np.bincount(model.recommend(data.users).items.ravel(), minlength=len(data.items)) / len(data.users)
     faded = np.arange(STAPLES, STAPLES + LAUNCHES - 10)
-    rising = len(data.items) - 2
+    rising = len(data.items) - 1
     assert data.counts[rising] < data.counts[faded].min() / 2
     assert shares[rising] > 0.7
     assert shares[faded].max() < 0.1
