@@ -16,6 +16,7 @@ FEATURES = {
     "amazon-sports": ({"attributes": LabelsSpec()}, {}),
     "gowalla-nyc": (PLACE, {}),
     "gowalla-world": (PLACE, {}),
+    "gowalla-lightgcn": ({}, {}),
 }
 TYPES = {
     "labels": pa.list_(pa.string()),
