@@ -19,7 +19,11 @@ def compact(matrix: sp.sparray) -> sp.csr_array:
 
 def from_rows(values: np.ndarray, columns: np.ndarray, indptr: np.ndarray, width: int) -> sp.csr_array:
     index = np.int32 if indptr[-1] <= np.iinfo(np.int32).max else np.int64
-    arrays = np.require(values, np.float32, "CW"), np.require(columns, index, "CW"), np.require(indptr, index, "CW")
+    arrays = (
+        np.require(values, np.float32, ("C", "W")),
+        np.require(columns, index, ("C", "W")),
+        np.require(indptr, index, ("C", "W")),
+    )
     return sp.csr_array(arrays, shape=(len(indptr) - 1, width))
 
 

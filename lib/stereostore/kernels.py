@@ -5,6 +5,7 @@ each thread keeps, and only the cells that were written are wiped.
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ import scipy.sparse as sp
 
 from stereostore.arrays import Matrix, compact, from_rows
 
-compiled = numba.njit(cache=True, nogil=True)
+compiled: Callable[[Callable], Any] = numba.njit(cache=True, nogil=True)
 _LAST_COLUMN = 2**31 - 1
 _local = threading.local()
 
@@ -39,7 +40,7 @@ def top_k_product(
     """
     size, width = left.shape[0], right.shape[1]
     barred = _arrays(barred) if barred is not None else (np.zeros(size + 1, np.uint32), *_arrays(left)[1:])
-    allowed = np.zeros(0, bool) if allowed is None else np.require(allowed, bool, "CW")
+    allowed = np.zeros(0, bool) if allowed is None else np.require(allowed, bool, ("C", "W"))
     keys = np.zeros((size, min(k, width)), np.int64)
     _top_k_product(*_arrays(left), *_arrays(right), *barred[:2], allowed, *scratch(width), keys)
     keys.sort(axis=1)  # NumPy sorts with vector instructions, which is several times faster than compiled loops
@@ -82,7 +83,7 @@ def pair_dots(left: sp.csr_array, right: sp.csr_array, rows: np.ndarray) -> np.n
 def dense_product(left: sp.csr_array, right: np.ndarray) -> np.ndarray:
     """`left @ right` in float32. SciPy would first copy all of `right`, were it of another type."""
     found = np.zeros((left.shape[0], right.shape[1]), np.float32)
-    _dense_product(*_arrays(left), np.require(right, requirements="CW"), found)
+    _dense_product(*_arrays(left), np.require(right, requirements=("C", "W")), found)
     return found
 
 
@@ -127,7 +128,7 @@ def _arrays(matrix: sp.csr_array) -> Any:
 
 
 def _unsigned(positions: np.ndarray) -> np.ndarray:
-    return np.require(positions, np.int32, "CW").view(np.uint32)
+    return np.require(positions, np.int32, ("C", "W")).view(np.uint32)
 
 
 @compiled

@@ -120,10 +120,10 @@ class Events(ByUser):
             if name not in log:
                 return np.full(len(items), default, kind)
             values = log[name].cast(pa.from_numpy_dtype(kind), safe=False).fill_null(default)
-            return np.require(values.to_numpy(zero_copy_only=False), kind, "CW")
+            return np.require(values.to_numpy(zero_copy_only=False), kind, ("C", "W"))
 
         columns = (column(name, *layout) for name, layout in EVENT_COLUMNS.items())
-        return cls(indptr, n_items, np.require(items, np.int32, "CW"), *columns)
+        return cls(indptr, n_items, np.require(items, np.int32, ("C", "W")), *columns)
 
     def history(self) -> History:
         from stereostore.data.merge import merge_events

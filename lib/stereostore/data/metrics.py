@@ -31,7 +31,7 @@ def ndcg(lists: np.ndarray, truth: sp.csr_array, n: int = CUTOFF) -> np.ndarray:
 
 def list_metrics(lists: np.ndarray, truth: sp.csr_array, cutoffs: Iterable[int] = (10, 20)) -> dict[str, np.ndarray]:
     """Each user's `ndcg_at_10`, `recall_at_10` and so on."""
-    relevant, metrics = np.maximum(np.asarray((truth > 0).sum(axis=1)), 1), {}
+    relevant, metrics = np.maximum(np.asarray((truth > 0).sum(axis=1)), 1), dict[str, np.ndarray]()
     for n in cutoffs:
         hits = gains(lists[:, :n], truth) > 0
         ranks = np.arange(1, hits.shape[1] + 1)

@@ -35,9 +35,11 @@ def user_embeddings(model: TwoStage, users: Users, lists: Lists | None = None) -
     """Unit vectors beside the items': the mean of the user's items, or for a user with none, of their list."""
     retriever = model.retriever
     profile = Queries(users, False, retriever.ratings, model.settings, retriever.budget).profile
-    shown = (model.recommend(users) if lists is None else lists).items
-    stand_ins = np.where(profile.sum(axis=1)[:, None] > 0, -1, shown)
-    weights = (profile + from_padded(np.ones(shown.shape), stand_ins, profile.shape[1])).sorted_indices()
+    blank = np.flatnonzero(profile.sum(axis=1) == 0)
+    shown = model.recommend(users.take(blank)).items if lists is None else lists.items[blank]
+    stand_ins = np.full((len(users), shown.shape[1]), -1)
+    stand_ins[blank] = shown
+    weights = (profile + from_padded(np.ones(stand_ins.shape), stand_ins, profile.shape[1])).sorted_indices()
     items, columns = np.unique(weights.indices, return_inverse=True)
     narrow = sp.csr_array((weights.data, columns.astype(np.int32), weights.indptr), shape=(len(users), len(items)))
     return unit(_embedded(model, items).combine(narrow))

@@ -72,14 +72,16 @@ def dataset(
     columns = {name: log[name] for name in EVENT_COLUMNS if name in log.column_names}
     cells = positions_of(log["user_id"], keys), found.positions(log["item_id"])
     events = Events.of(*cells, columns, (len(keys), len(found)))
-    links = None if friends is None else friend_links(*(positions_of(end, keys) for end in friends.columns), len(keys))
+    links = None
+    if friends is not None:
+        links = friend_links(positions_of(friends[0], keys), positions_of(friends[1], keys), len(keys))
     return Dataset.of(found, keys, features(definition.user, users), events, links, timed), items, users
 
 
 def state_rows(data: Dataset, users: pa.Table, rows: slice) -> pa.Table:
     """Some rows of `user_state`: each user's coordinates, events in order, and friends."""
     positions, ids = np.arange(len(users))[rows], users["user_id"].combine_chunks()
-    events, links = data.events.take(positions), data.users.friends and data.users.friends.links[rows]
+    events, links = data.events.take(positions), data.users.friends.links[rows] if data.users.friends else None
     state = users.select(["user_id", *(name for name in FEATURE_COLUMNS if name in users.column_names)])[rows]
     state = state.append_column("items", list_array(events.indptr, data.items.ids.take(events.items)))
     for name in STATE_LISTS.values():

@@ -31,7 +31,7 @@ def write(folder: Path, value: Any) -> None:
                 if isinstance(one, pa.Table):
                     with pa.ipc.new_stream(file, one.schema) as stream:
                         stream.write_table(one.combine_chunks())
-                    place = {"$table": [start, file.tell()]}
+                    place: dict[str, Any] = {"$table": [start, file.tell()]}
                 else:
                     np.ascontiguousarray(one).tofile(file)
                     place = {"$array": [start, file.tell()], "type": one.dtype.str, "shape": one.shape}

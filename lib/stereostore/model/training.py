@@ -33,6 +33,7 @@ MOST_CUTS, CUT_STEP = 12, 0.75
 FEWEST_LAUNCHES, MOST_STAND_INS = 600, 0.15
 """The new items that a forward fold should have, and the largest share of the older ones that may stand in."""
 MOST_WIDENING = 6
+"""A fold may rank up to this many times the usual number of new items."""
 FORWARD_TREES = 2
 """Forward cuts get this many times fewer trees: they share a few best sellers, which trees would learn by heart."""
 MIN_PAST = 0.15
@@ -92,7 +93,7 @@ class Trainer:
             for kind, found in fallback.items():
                 if found.stage.ranker or kind not in learned or not learned[kind].validation:
                     learned[kind] = found
-        checked, figures = learned[False].validation, {}
+        checked, figures = learned[False].validation, dict[str, float]()
         warm_from = self.settings.warm_from or (checked.warm_from() if checked else int(BANDS[-1]))
         for kind, (stage, validation) in learned.items():
             stages[kind], measured = validation.with_models(stage, warm_from) if validation else (stage, {})
@@ -110,17 +111,16 @@ class Trainer:
         earlier = now - horizon * (1 + CUT_STEP * np.arange(self._fold_count(CUT_INTERACTIONS, MOST_CUTS)))
         times = self.data.events.times
         earlier = [end for end in earlier[::-1] if np.mean(~(times >= end - horizon)) >= MIN_PAST]
-        folds = [partial(forward, self.data, end - horizon, end, self.settings) for end in [*earlier, now]]
         # A few launches would be learned by heart, so in the folds that train, some older items stand in for more.
-        counts = self.data.counts
-        launches = np.count_nonzero(
-            counts[np.bincount(self.data.events.items[times < now - horizon], minlength=len(counts)) == 0]
-        )
-        share = np.clip((FEWEST_LAUNCHES - launches) / np.count_nonzero(counts), 0, MOST_STAND_INS) if hide_items else 0
-        draws = draw(self.data.items.keys, FOLD_SEED)
+        had, had_before = self.data.counts > 0, np.zeros(len(self.data.items), bool)
+        had_before[self.data.events.items[times < now - horizon]] = True
+        lacking = FEWEST_LAUNCHES - np.count_nonzero(had & ~had_before) if hide_items else 0
+        share, draws = np.clip(lacking / max(had.sum(), 1), 0, MOST_STAND_INS), draw(self.data.items.keys, FOLD_SEED)
+        stand_ins = [(draws + number * share) % 1 < share for number in range(len(earlier))]
         return [
-            partial(fold, hide=(draws + number * share) % 1 < share) for number, fold in enumerate(folds[:-1])
-        ] + folds[-1:]
+            partial(forward, self.data, end - horizon, end, self.settings, hide)
+            for end, hide in zip([*earlier, now], [*stand_ins, None], strict=True)
+        ]
 
     def _held_out_folds(self, hide_items: bool) -> list[Callable[[], Fold]]:
         data, count = self.data, self._fold_count(HELD_OUT_INTERACTIONS, HELD_OUT_FOLDS)

@@ -105,16 +105,15 @@ class TwoStage:
 
         `items` is the metadata of items that the catalogue need not have, or (users, n) positions of new items.
         """
-        retriever, stage = self.retriever, self.stages.new
-        if noon := isinstance(items, Features):
+        retriever, stage, noon = self.retriever, self.stages.new, isinstance(items, Features)
+        if isinstance(items, Features):
             content = self.content_of(items)
             sources = {name: one.for_items(items, content) for name, one in retriever.sources.items() if one.COLD}
-            retriever = replace(retriever, sources=sources)
-        positions = np.tile(np.arange(len(content)), (len(users), 1)) if noon else items
+            retriever, items = replace(retriever, sources=sources), np.tile(np.arange(len(content)), (len(users), 1))
         signals = retriever.signals(users, new=True, cold=stage.cold)
         if noon and stage.ranker:  # nobody has had such an item, so the other sources' signals are zero
             signals = dict.fromkeys(stage.ranker.names, np.zeros_like) | signals
-        return stage.pair_scores(Candidates(positions, positions >= 0, np.zeros(positions.shape, np.float32), signals))
+        return stage.pair_scores(Candidates(items, items >= 0, np.zeros(items.shape, np.float32), signals))
 
     def content_of(self, features: Features) -> Content:
         return Content.of(features, self.is_word, self.settings.features, self.is_group)

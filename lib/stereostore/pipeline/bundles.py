@@ -18,7 +18,7 @@ def rebuild(config: Config, store: Store, releases: Sequence[Release]) -> None:
     A new bundle takes a new name, and the records change only when all are whole. So readers go on meanwhile, and a
     kill loses only time.
     """
-    from stereostore.pipeline.lists import rebuild_bundle
+    from stereostore.pipeline.rebuilding import rebuild_bundle
 
     names: dict[str | None, str] = {}
     timed = None if config.interactions and config.interactions.timestamp else False

@@ -22,6 +22,8 @@ from stereostore.store.tombstones import Tombstones
 
 PERSONAL = [table for table, key in KEYS.items() if "user_id" in key or table == "item_audiences"]
 """The tables with a column `user_id`."""
+OF_BASKETS = ("similar_items", "item_embeddings", "item_context")
+"""The tables that name no user, but could show what one has had. They are written anew with the bundles."""
 MAX_IDS = 1_000_000
 
 
@@ -78,7 +80,7 @@ def finish(config: Config, store: Store) -> None:
     _clean_definitions(store)
     store.amend(one.model_copy(update={"notes": privacy.scrub_notes(one.notes)}) for one in store.releases().values())
     bundles.rebuild(config, store, store.retained())
-    for table in {*PERSONAL, *privacy.TABLES} & {*store.tables.archived()} | {"releases", "live"}:
+    for table in {*PERSONAL, *privacy.TABLES, *OF_BASKETS} & {*store.tables.archived()} | {"releases", "live"}:
         store.tables.erase(table, store.in_flight)
     online.purge(store)
     tracking.forget(config, store)

@@ -26,37 +26,45 @@ def model_tables(
     release_id: str,
     compute: Compute,
 ) -> Iterator[tuple[str, pa.RecordBatchReader]]:
-    item_ids, tiers = data.items.ids, model.tiers(data.users)
-    user_parts, item_parts = batch.parts_of(len(user_ids)), batch.parts_of(len(item_ids))
+    item_ids, tiers, parts = data.items.ids, model.tiers(data.users), batch.parts_of(len(user_ids))
 
-    def stamped(table: pa.Table, users: np.ndarray | None = None) -> pa.Table:
-        if users is not None:
-            table = table.append_column("tier", pa.array(TIERS).take(tiers[users]))
-        return table.append_column("release_id", pa.repeat(release_id, len(table)))
+    def with_tiers(table: pa.Table, users: np.ndarray) -> pa.Table:
+        return _stamped(table.append_column("tier", pa.array(TIERS).take(tiers[users])), release_id)
 
     def of_users(lists: Lists, part: slice) -> pa.Table:
         table, owners, _ = _long(lists, "user_id", user_ids[part], "item_id", item_ids)
-        return stamped(table, part.start + owners)
+        return with_tiers(table, part.start + owners)
 
-    yield "recommendations", _stream(map(of_users, (one.main for one in served), user_parts))
-    yield "new_item_recommendations", _stream(map(of_users, (one.new for one in served), user_parts))
+    yield "recommendations", _stream(map(of_users, (one.main for one in served), parts))
+    yield "new_item_recommendations", _stream(map(of_users, (one.new for one in served), parts))
     table, _, users = _long(audiences, "item_id", item_ids.filter(model.retriever.pools[1].member), "user_id", user_ids)
-    yield "item_audiences", _stream([stamped(table, users)])
-    alike = zip(batch.similar_items(model, compute), item_parts, strict=True)
-    yield (
-        "similar_items",
-        _stream(stamped(_long(one, "item_id", item_ids[part], "similar_item_id", item_ids)[0]) for one, part in alike),
-    )
-    vectors = (related.item_embeddings(model, np.arange(part.start, part.stop)) for part in item_parts)
-    for key, ids, parts, found in (
-        ("item", item_ids, item_parts, vectors),
-        ("user", user_ids, user_parts, (unit(one.embeddings.values()) for one in served)),
-    ):
-        tables = (
-            pa.table({f"{key}_id": ids[part], "embedding": vector_array(one)})
-            for part, one in zip(parts, found, strict=True)
-        )
-        yield f"{key}_embeddings", _stream(map(stamped, tables))
+    yield "item_audiences", _stream([with_tiers(table, users)])
+    vectors = (unit(one.embeddings.values()) for one in served)
+    yield from related_tables(model, data, user_ids, vectors, release_id, compute)
+
+
+def related_tables(
+    model: TwoStage,
+    data: Dataset,
+    user_ids: pa.Array,
+    user_vectors: Iterable[np.ndarray],
+    release_id: str,
+    compute: Compute,
+) -> Iterator[tuple[str, pa.RecordBatchReader]]:
+    """The tables that show the sources' own state. `user_vectors` go by `batch.parts_of` the users."""
+    item_ids, parts = data.items.ids, batch.parts_of(len(data.items))
+
+    def similar(lists: Lists, part: slice) -> pa.Table:
+        return _stamped(_long(lists, "item_id", item_ids[part], "similar_item_id", item_ids)[0], release_id)
+
+    def embedded(key: str, ids: pa.Array, vectors: Iterable[np.ndarray]) -> Iterator[pa.Table]:
+        for part, found in zip(batch.parts_of(len(ids)), vectors, strict=True):
+            yield _stamped(pa.table({key: ids[part], "embedding": vector_array(found)}), release_id)
+
+    yield "similar_items", _stream(map(similar, batch.similar_items(model, compute), parts))
+    item_vectors = (related.item_embeddings(model, np.arange(part.start, part.stop)) for part in parts)
+    yield "item_embeddings", _stream(embedded("item_id", item_ids, item_vectors))
+    yield "user_embeddings", _stream(embedded("user_id", user_ids, user_vectors))
     for name, contexts in context_tables(model, data, user_ids):
         yield name, _stream(contexts)
 
@@ -76,6 +84,10 @@ def data_tables(data: Dataset, users: pa.Table, now: float) -> Iterator[tuple[st
 
 def vector_array(vectors: np.ndarray) -> pa.Array:
     return list_array(np.arange(len(vectors) + 1) * vectors.shape[1], vectors.astype(np.float32).ravel())
+
+
+def _stamped(table: pa.Table, release_id: str) -> pa.Table:
+    return table.append_column("release_id", pa.repeat(release_id, len(table)))
 
 
 def _long(

@@ -1,16 +1,12 @@
 """The night's model and lists. The driver holds the log as compact arrays, and shares out the heavy steps."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from stereostore.config import Config
-from stereostore.config.model import Model
 from stereostore.data import MAX_FRIENDS, Dataset
 from stereostore.data.splits import DAY
 from stereostore.errors import SetupError
@@ -21,8 +17,7 @@ from stereostore.model.compute import Compute
 from stereostore.pipeline import hindsight, list_tables
 from stereostore.pipeline.context import RunContext
 from stereostore.research.served import fit_served
-from stereostore.stereotypes.rows import flatten
-from stereostore.store.release import LISTS, Release
+from stereostore.store.release import LISTS
 from stereostore.store.store import Store
 
 if TYPE_CHECKING:
@@ -36,8 +31,6 @@ TABLES = (
 )
 TRAINED_WITH = ("features", "without", "meta", "repeats")
 """The keys under `model` that decide what the rankers take as input."""
-EARLIEST_TIME = 3e8
-"""In epoch seconds, 1979. Smaller times are only an order."""
 BYTES_PER_ROW = 250
 """About what training holds on the driver for each event, user and item, when it all runs there."""
 CLUSTER_EVENTS = 5_000_000
@@ -106,49 +99,10 @@ def collect_data(context: RunContext, friends: "DataFrame | None") -> tuple[Data
     edges = None if friends is None else collect(friends, context.scratch / "friends")
     tables = coordinates("item_coordinates"), coordinates("user_coordinates"), log, edges
     data, items, users = rows.dataset(context.definition, *tables, context.inputs.timed)
-    return replace(data, today=context.release.date.timestamp()), _shown(items), users
+    return replace(data, today=context.release.date.timestamp()), shown_columns(items), users
 
 
-def rebuild_bundle(
-    store: Store,
-    release: Release,
-    folder: Path,
-    settings: Model,
-    timed: bool | None = None,
-    progress: Callable[[str], None] = lambda _: None,
-) -> None:
-    """Fit the model to a release's users and coordinates as they now are, and save its bundle in an empty folder.
-
-    It keeps the release's own settings and rankers. A format-1 bundle has neither in a form that can be used, so its
-    model is trained with `settings`, on times that are real if `timed` says so, or by default if they look like it.
-    """
-    state, definition = store.scan(release, "user_state").to_table(), store.definition(release.definition_id)
-    indptr, item_ids, columns = rows.log_of(state)
-    log = pa.table({"user_id": _repeated(state["user_id"], indptr), "item_id": item_ids, **columns})
-    indptr, named = flatten(state["friends"])
-    edges = pa.table({"user_id": _repeated(state["user_id"], indptr), "friend_id": named}) if len(named) else None
-    kept = None
-    if release.bundle and release.format_version > 1:
-        kept = Bundle.load(store.bundle(release.bundle).local()).model
-        settings, timed = kept.settings, kept.horizon is not None
-    elif timed is None:
-        times = log["time"].to_numpy()
-        timed = 2 * np.count_nonzero(times > EARLIEST_TIME) > len(times)
-    data, items, _ = rows.dataset(
-        definition, store.scan(release, "item_coordinates").to_table(), state, log, edges, timed
-    )
-    data, model = replace(data, today=release.date.timestamp()), None
-    with suppress(SetupError):  # the users who are left may no longer give a signal that the kept ranker reads
-        model = kept and fit_served(data, settings, reuse=kept, progress=progress)
-    model = model or fit_served(data, settings, progress=progress)
-    Bundle(release.release_id, definition, data.items, _shown(items), model).save(folder)
-
-
-def _repeated(ids: pa.ChunkedArray, indptr: np.ndarray) -> pa.ChunkedArray:
-    return ids.take(np.repeat(np.arange(len(ids)), np.diff(indptr)))
-
-
-def _shown(items: pa.Table) -> pa.Table:
+def shown_columns(items: pa.Table) -> pa.Table:
     return items.select(["item_id", *(name for name in SHOWN_COLUMNS if name in items.column_names)])
 
 

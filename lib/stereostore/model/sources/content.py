@@ -41,8 +41,8 @@ class Similarity(Source):
         if content.is_empty:
             return None
         rows, weights = training.once(rare_rows), (1 + training.counts) ** POPULARITY_POWER
-        postings = (training.postings(rows, weights * pool, length) for pool in (training.eligible, training.new))
-        return cls(rows, content.vectors, training.rarity, *postings, rows, content.vectors)
+        every, new = (training.postings(rows, weights * pool, length) for pool in (training.eligible, training.new))
+        return cls(rows, content.vectors, training.rarity, every, new, rows, content.vectors)
 
     def for_items(self, features: Features, content: Content) -> Self:
         return replace(self, targets=content.by_rarity(self.rarity), target_vectors=content.vectors)

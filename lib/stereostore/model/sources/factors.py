@@ -86,7 +86,7 @@ class Factors(Source):
     @classmethod
     def fit(cls, training: Training) -> Self | None:
         found = training.once(embeddings)
-        return found and cls(found.views, training.data.users.friends is not None)
+        return cls(found.views, training.data.users.friends is not None) if found else None
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
         def cosines(profile: str, vectors: Quantised) -> Signal:

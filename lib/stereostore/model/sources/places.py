@@ -47,13 +47,13 @@ class Places(Source):
         keys = np.unique(_keys(points))
         cells, counts = _cells(keys, points), training.counts
         members, length = _members(cells, len(keys)), training.budget.candidates
-        favourites = (
+        favourites, new_favourites = (
             normalised(training.postings(members, pool * (counts + 0.5), length))
             for pool in (training.eligible, training.new)
         )
         visits = (members.T @ counts / max(counts.mean(), 1e-9)).astype(np.float32)
         points, social = points.astype(np.float32), training.data.users.friends is not None
-        return cls(keys, points, members, *favourites, visits, social, points, cells)
+        return cls(keys, points, members, favourites, new_favourites, visits, social, points, cells)
 
     def for_items(self, features: Features, content: Content) -> Self:
         assert features.points is not None

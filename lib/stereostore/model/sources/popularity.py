@@ -70,12 +70,14 @@ class Popularity(Source):
             figures["return_rate"] = total(history.counts > 1) / (counts + PRIOR_USERS)
         figures = {name: values.astype(np.float32) for name, values in figures.items()}
         length = 3 * training.budget.candidates
-        charted = ("moment", "medium", "newcomers") if decayed else ("light_users",)
+        charted = ("moment", "short_pace", "newcomers") if decayed else ("light_users",)
         return cls(figures, {name: top_k(figures[name][None] * training.eligible, length) for name in charted})
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
-        charts = {f"{name}_chart": Product(queries.everyone, top, ranks=False) for name, top in self.charts.items()}
-        return {name: values.take for name, values in self.figures.items()} | charts
+        charts: dict[str, Signal] = {
+            f"{name}_chart": Product(queries.everyone, top, ranks=False) for name, top in self.charts.items()
+        }
+        return {**{name: values.take for name, values in self.figures.items()}, **charts}
 
 
 def _trends(decayed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
