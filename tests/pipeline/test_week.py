@@ -166,6 +166,11 @@ def test_saturday_forgets_a_user_down_to_the_bytes(shop):
         ]
         return sum(source.after[at].nnz + source.before[at].nnz > 0 for source, at in places)
 
+    def embedded():
+        """An item with no metadata has an embedding only through its users."""
+        return shop.delta("item_embeddings").set_index("item_id").embedding["private"].any()
+
+    assert embedded()
     assert files_holding(shop.store, LEAVER)
     assert bundles_that_know_the_basket() == 5
     before = shop.delta("recommendations").query("user_id != @LEAVER").reset_index(drop=True)
@@ -173,6 +178,7 @@ def test_saturday_forgets_a_user_down_to_the_bytes(shop):
     assert shop.forget(["a stranger"], table=shop.folder / "leavers.csv") == 1
     assert files_holding(shop.store, LEAVER) == []
     assert not bundles_that_know_the_basket()
+    assert not embedded()
     assert_same({"lists": before}, {"lists": shop.delta("recommendations")})
     audiences = shop.delta("item_audiences")
     assert audiences["rank"].equals((audiences.groupby("item_id").cumcount() + 1).astype("int32"))

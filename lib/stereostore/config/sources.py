@@ -120,7 +120,7 @@ class Event(Section):
     hides: bool = True
     """Whether the event bars the item from the user's list."""
     undoes: bool = False
-    """Whether the event cancels the user's earlier events on the item, as a return does."""
+    """Whether the event cancels the user's latest purchase of the item, as a return does."""
 
 
 class Interactions(Source):

@@ -14,6 +14,7 @@ from stereostore.model import TIERS, Bundle, TwoStage, batch, rows
 from stereostore.model.budget import MOST_CANDIDATES
 from stereostore.model.bundle import SHOWN_COLUMNS
 from stereostore.model.compute import Compute
+from stereostore.model.content import MAX_ENTRIES
 from stereostore.pipeline import hindsight, list_tables
 from stereostore.pipeline.context import RunContext
 from stereostore.research.served import fit_served
@@ -29,7 +30,7 @@ TABLES = (
     "user_state",
     *(f"{entity}_{kind}" for entity in ("item", "user") for kind in ("embeddings", "activity", "context")),
 )
-TRAINED_WITH = ("features", "without", "meta", "repeats")
+TRAINED_WITH = ("features", "without", "meta", "repeats", "horizon_days")
 """The keys under `model` that decide what the rankers take as input."""
 BYTES_PER_ROW = 250
 """About what training holds on the driver for each event, user and item, when it all runs there."""
@@ -136,6 +137,10 @@ def _notes(model: TwoStage, data: Dataset) -> list[str]:
         )
     if capped := np.count_nonzero(data.users.history.lengths > budget.history):
         notes.append(f"The sources read the latest {budget.history} items of a user; users with more: {capped:,}.")
+    if capped := np.count_nonzero(np.diff(data.items.features.raw.indptr) > 2 * MAX_ENTRIES):
+        notes.append(
+            f"The sources read {MAX_ENTRIES} of an item's labels, and of its words; items with far more: {capped:,}."
+        )
     if data.users.friends and (capped := np.count_nonzero(np.diff(data.users.friends.links.indptr) == MAX_FRIENDS)):
         notes.append(f"The sources read {MAX_FRIENDS} friends of a user; users with as many or more: {capped:,}.")
     if "variety_ndcg_cost" in figures:
