@@ -21,7 +21,7 @@ from stereostore.research.evaluation import splits, verdict
 from stereostore.research.evaluation.results import Measurement, summarise
 from stereostore.snapshot import Snapshot
 
-DATA, ITEM_SPECS, USER_SPECS = synthetic.snapshot(200, 95, 1600)
+DATA, ITEM_SPECS, USER_SPECS = synthetic.snapshot(200, 300, 5000)
 SPECS = {"item": ITEM_SPECS, "user": USER_SPECS}
 HOSTILE = r'<script>alert("$\frac{$")</script>'
 
@@ -110,6 +110,7 @@ def test_a_model_that_knows_nothing_scores_chance(tmp_path, no_extras):
     assert "<script" not in found.html
 
 
+@pytest.mark.slow
 def test_texts_and_vectors_are_features_like_any_other(tmp_path, no_extras):
     tags = DATA.items["tags"].to_pylist()
     photos = np.array([[f"tag-{n}" in (own or []) for n in range(18)] for own in tags]) + np.eye(200, 18) / 9 + 0.1

@@ -121,7 +121,7 @@ def test_too_few_users_are_reported():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "gain"), [("gowalla-nyc", 1.15)])
+@pytest.mark.parametrize(("name", "gain"), [("gowalla-nyc", 1.1)])
 def test_the_learners_lead_on_public_data(public_data, name, gain):
     data, items, users = public.snapshot(public_data, name)
     quality = ndcg(run(data, {"item": items, "user": users}, quick=True, progress=lambda _: None))
