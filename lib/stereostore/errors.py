@@ -17,7 +17,7 @@ class SetupError(StereostoreError):
 
 
 class InputError(StereostoreError):
-    """The input tables are wrong."""
+    """The input tables, or the arguments of a reader's call, are wrong. `problems` lists each."""
 
     exit_code = 3
 

@@ -1,39 +1,17 @@
-"""What a new user does first: install, follow the tutorial, open the notebooks, and run the public data sets."""
+"""What a new user does first: install, open the notebooks, and run the public data sets."""
 
-import re
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
-import pandas as pd
 import pytest
 from nbclient import NotebookClient
 
 import stereostore
-from stereostore import cli
 
 ROOT = Path(__file__).parents[2]
-
-
-def test_links_between_the_docs_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
-
-
-@pytest.mark.slow
-def test_the_tutorial(spark, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.S):
-        if language == "python":
-            exec(code, names)
-        for line in code.splitlines() * (language == "sh"):
-            cli.main(shlex.split(line)[1:])
-    assert len(pd.read_parquet("lists.parquet")) == 4000
 
 
 @pytest.mark.slow

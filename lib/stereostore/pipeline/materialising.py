@@ -22,7 +22,7 @@ def feast(config: ConfigLike, *, out: str | Path, redis: str | None = None, spar
         The number of rows of each feature view.
 
     >>> stereostore.feast("config.yml", out="feast", redis="127.0.0.1:6379")  # doctest: +SKIP
-    {'item_coordinates': 2000, 'user_coordinates': 3000, ...}
+    {'item_coordinates': 600, 'user_coordinates': 3000, ...}
     """
     store = open_store(load_config(config), spark)
     if "://" in str(out):

@@ -80,8 +80,8 @@ def check(config: ConfigLike, *, spark: Spark = None) -> list[str]:
     Raises:
         InputError: It lists the problems of all the tables.
 
-    >>> stereostore.check("config.yml")[0]  # doctest: +SKIP
-    'items: 2,000 usable rows'
+    >>> stereostore.check("config.yml")[0]
+    'items: 600 usable rows'
     """
     config, store = open_with_sources(config, spark)
     with cluster_of(config, spark) as handle:

@@ -54,10 +54,12 @@ class Reader:
 
     @property
     def release_id(self) -> str:
+        """The id of the release that it serves."""
         return self._releases.current().release_id
 
     @property
     def definition(self) -> Definition:
+        """That release's definition. It has an `id`, and `item.names()` and `user.names()` name the coordinates."""
         return self._releases.current().definition
 
     def refresh(self) -> None:
@@ -212,16 +214,27 @@ class Reader:
         return lists.rank(snapshot, snapshot.visitor(user, history) if described else snapshot.user(user), items)
 
     def explain_item(self, item: Id) -> list[str]:
-        """Why the item has its stereotypes, a sentence for each."""
+        """Why the item has its stereotypes, a sentence for each.
+
+        >>> ", because " in stereostore.Reader("config.yml").explain_item("item-7")[0]
+        True
+        """
         snapshot = self._releases.current()
         return snapshot.encoder("item").reasons(coordinates(snapshot, "item", [item], "both").values.indices)
 
     def explain(self, user: Id, item: Id) -> list[tuple[str, float]]:
-        """What each signal adds to the item's score for the user, the largest first."""
+        """What each signal adds to the item's score for the user, the largest first.
+
+        >>> source, part = stereostore.Reader("config.yml").explain("user-3", "item-7")[0]
+        """
         snapshot = self._releases.current()
         return explanations.explanation(snapshot, snapshot.user(user), item)[1].shares
 
     def why(self, user: Id, item: Id) -> list[str]:
-        """In sentences: the item's place in the user's lists or what bars it, and their items that led to it."""
+        """In sentences: the item's place in the user's lists or what bars it, and their items that led to it.
+
+        >>> stereostore.Reader("config.yml").why("user-3", "item-7")[0].startswith("Item item-7 ")
+        True
+        """
         snapshot = self._releases.current()
         return explanations.sentences(snapshot, snapshot.user(user), item)
