@@ -20,9 +20,7 @@ def items(source, **keys):
 def test_a_saved_csv_with_quotes_line_breaks_and_empty_rows(read, write):
     text = '\ufeffID , Brand,Price,\r\n1,"say ""hi"",\r\nC:\\",4.5,\r\n\r\n  \r\n,,,\r\n'
     text += "#2,Acme,3,\r\nid,brand,price,\r\n3,x,N/A,"
-    inputs = read(
-        items=items(write("export [2]/Items.CSV", text), where="try_cast(price AS double) > 4 OR brand = 'Acme'")
-    )
+    inputs = read(items=items(write("export [2]/Items.CSV", text), where="price > 4 OR brand = 'Acme'"))
     assert inputs.items == [("1", True, True, None, 'say "hi", C:\\', 4.5), ("#2", *ROWS[1][1:])][::-1]
 
 
@@ -52,6 +50,8 @@ def test_the_key_that_a_refusal_names_settles_it(read, refused, write, content, 
     [
         'id,price,brand\n1,4.5,"Café\n2,3,Acme\n',
         'id,brand,price\n1,"Café,4.5\n2,Acme",3\n',
+        'id, brand, price\n1, "Café, 4.5\n2, Acme", 3\n',
+        'id,price,brand\n1, 4.5, "Café\n2, 3, Acme\n',
         'id,brand,price\r\n1,"Café,4.5\r\n2,"Acme",3\r\n',
     ],
 )
@@ -59,6 +59,19 @@ def test_a_stray_quote_never_swallows_a_row(read, refused, write, text):
     source = write("items.csv", text)
     assert "`items.quote: ''`" in refused(items=items(source))
     assert [row[-1] for row in read(items=items(source, quote="")).items] == [4.5, 3]
+
+
+@pytest.mark.slow
+def test_prose_over_two_lines_is_one_value(read, write):
+    source = write("items.csv", 'id,price,brand\n1,4.5,"Warm, dry\nlight, small, cheap"\n')
+    assert read(items=items(source)).items[0][-2] == "Warm, dry light, small, cheap"
+
+
+@pytest.mark.slow
+def test_where_compares_text_as_numbers_and_passes_over_blanks_and_skipped_rows(read, write):
+    source = write("items.csv", CLEAN + "3,Smith, Jones,5\n4,b,N/A\n5,price > 4,9\n")
+    where = "4 < Price AND `price` BETWEEN 1 AND 99 AND brand != 'price > 4'"
+    assert read(items=items(source, where=where, bad_rows="skip")).items == ROWS[:1]
 
 
 @pytest.mark.slow
@@ -92,7 +105,7 @@ def test_messages_name_the_file_the_column_and_an_example(refused, write):
         items={"source": write("a.csv", "isbn,stock\n9.78E+12,plenty\n"), "id": "isbn", "available": "stock"},
         users={"source": write("b.json", "{u'id': 1}\n"), "id": "id"},
         interactions={"source": write("c.json", b'{"u": 1, "i": 1}\n{"u": "\xe9", "i": 1}'), "user": "u", "item": "i"},
-        friends={"source": write("d.csv", "a,b\n1,4.5\n"), "user": "a", "friend": "b", "where": "b > 4"},
+        friends={"source": write("d.csv", "a,b\n1,many\n"), "user": "a", "friend": "b", "where": "b > 4"},
     )
     assert "in a.csv, 'isbn' has 1 id that a spreadsheet has rounded, such as '9.78E+12'" in problems
     assert "such as 'plenty'. List the values that mean available in `items.available_values`" in problems

@@ -81,6 +81,7 @@ def test_labels_are_clean_distinct_and_sorted_in_every_layout():
     assert parsed(LabelsSpec(), [["Café", None, "<b>"], [], None]) == expected
     assert parsed(LabelsSpec(), ["['Café', '<b>']", "[]", ""]) == expected
     assert parsed(LabelsSpec(), ["[new] [sale]", "a|b"]) == [["[new] [sale]"], ["a|b"]]
+    assert parsed(LabelsSpec(separator="|"), ["[new]", "[new]|a", "['a']"]) == [["[new]"], ["[new]", "a"], ["a"]]
     flags = pa.table({"café": ["Yes", "0", None], "<b>": [1.0, 0.0, None]})
     assert typed({"x": LabelsSpec(flags=["Café", "<b>"])}, flags)["x"].to_pylist() == expected
 

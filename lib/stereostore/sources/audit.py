@@ -101,8 +101,8 @@ class Audit:
                 causes.setdefault(input_fault(error), tally.key)
         for text, key in causes.items():
             self.problems.append(
-                f"{key}: cannot be read: {text} Check `{key}.source` and `{key}.where`, in which text is compared "
-                "with a number as in `try_cast(price AS double) > 4`."
+                f"{key}: cannot be read: {text} Check `{key}.source` and `{key}.where`, in which a column with words "
+                "is compared with a number as in `try_cast(price AS double) > 4`."
             )
         return rows
 

@@ -17,7 +17,7 @@ from stereostore.sources.failures import SPARK_ERRORS, input_fault
 from stereostore.sources.parts import HELPERS, Opened, positional
 from stereostore.sources.paths import locate
 from stereostore.sources.readers import open_source
-from stereostore.sources.sql import literal, literals, loose_lookup
+from stereostore.sources.sql import literal, literals, loose_lookup, with_texts_as_numbers
 from stereostore.spark.session import Cluster
 from stereostore.values.fields import find
 
@@ -68,8 +68,10 @@ class Table:
     def _filter(self, where: str) -> None:
         named = self.frame.toDF(*self.opened.names, *HELPERS)
         try:
-            condition = sf.expr(where.replace("${", "$\\{"))  # or Spark would put a variable's value in its place
-            kept = named.where(condition | sf.expr("coalesce(_malformed, _swallowed) IS NOT NULL"))
+            texts = {name.lower() for name, kind in named.dtypes if kind == "string"}
+            where = where.replace("${", "$\\{")  # or Spark would put a variable's value in its place
+            faulty = sf.expr("coalesce(_malformed, _swallowed) IS NOT NULL")  # such rows stay, to be reported
+            kept = named.where(faulty | sf.expr(with_texts_as_numbers(where, texts)))
             self.frame = kept.toDF(*self.frame.columns)
             self.frame.schema  # noqa: B018  Spark Connect analyses a plan only when it is asked for the schema
         except SPARK_ERRORS as error:

@@ -57,14 +57,16 @@ def text_rows(
 def delimited_parts(spark: SparkSession, files: list[str], source: Source) -> list[Part]:
     """A part for each header, with every field as text, since inference would turn the id 0042 into 42."""
 
-    def layout(file: str) -> tuple[tuple[str, str, tuple[str, ...]], list[list[str]]]:
+    def layout(file: str) -> tuple[tuple[str, str, bool, tuple[str, ...]], list[list[str]]]:
         text = first_bytes(spark, file).decode(source.encoding or "utf-8", "replace").removeprefix("\ufeff")
         delimiter = source.delimiter or ("\t" if extension(file) == "tsv" else ",")
         escape = source.escape or _escape(text, delimiter, source.quote)
         top = list(islice(text_rows(text, delimiter, source.quote, escape), source.skip_rows + 1))
         first = top[source.skip_rows] if len(top) > source.skip_rows else []
         header = source.columns or tuple(cell if source.has_header else "" for cell in first)
-        return (delimiter, escape, header), top[: source.skip_rows + source.has_header]
+        return (delimiter, escape, _is_spaced(text, delimiter, source.quote), header), top[
+            : source.skip_rows + source.has_header
+        ]
 
     groups: dict[tuple, dict[str, list[list[str]]]] = defaultdict(dict)
     with ThreadPoolExecutor() as pool:
@@ -81,8 +83,14 @@ def _escape(text: str, delimiter: str, quote: str) -> str:
     return max((quote, "\\"), key=lambda escape: sum(1 for _ in text_rows(text, delimiter, quote, escape, strict=True)))
 
 
+def _is_spaced(text: str, delimiter: str, quote: str) -> bool:
+    """Whether the text's writer mostly puts a space after the delimiter."""
+    unquoted = "".join(text.split(quote)[::2]) if quote else text
+    return 0 < unquoted.count(delimiter) <= 2 * unquoted.count(f"{delimiter} ")
+
+
 def _delimited(
-    spark: SparkSession, source: Source, tops: dict[str, list], delimiter: str, escape: str, header: tuple[str, ...]
+    spark: SparkSession, source: Source, tops: dict[str, list], delimiter: str, escape: str, spaced: bool, header: tuple
 ) -> Part:
     lower = [name.lower() for name in header]
     names = [name if name and lower.count(name.lower()) == 1 else f"{name}_c{n}" for n, name in enumerate(header)]
@@ -105,12 +113,12 @@ def _delimited(
     rows = [[], header, *(row[: len(names)] for top in tops.values() for row in top)]
     skipped = ", ".join(sorted({f"lower({literal(chr(10).join(filter(None, row)))})" for row in rows}))
     frame = frame.selectExpr("*", FILE).toDF(*columns, MALFORMED, "_file")
-    frame = frame.selectExpr(*columns, "_file", MALFORMED, f"{_swallowed(columns, delimiter)} AS _swallowed")
+    frame = frame.selectExpr(*columns, "_file", MALFORMED, f"{_swallowed(columns, delimiter, spaced)} AS _swallowed")
     frame = frame.where(f"lower(concat_ws({', '.join([literal(chr(10)), *columns])})) NOT IN ({skipped})")
     return Part(frame, names, list(tops))
 
 
-def _swallowed(columns: list[str], delimiter: str) -> str:
+def _swallowed(columns: list[str], delimiter: str, spaced: bool) -> str:
     """SQL for a value that a stray quotation mark has run into the next row: its first two lines both make a row."""
     if not columns:
         return "string(null)"
@@ -118,8 +126,9 @@ def _swallowed(columns: list[str], delimiter: str) -> str:
     line = f"concat_ws({literal(delimiter)}, {', '.join(broken)})"
     mark, count = re.escape(delimiter), len(columns) - 1
     cell = f"[^{mark}\r\n]*+"
-    # Prose has a space after a comma, and a row has none. The first row may have had a quoted comma.
-    rows = f"^{cell}({mark}{cell}){{{count},}}[\r\n]++{cell}({mark}(?! ){cell}){{{count}}}([\r\n]|$)"
+    divider = mark if spaced else f"{mark}(?! )"  # in most files, a space after a comma shows the text to be prose
+    # The first row may have more fields than the table, since it may have had a quoted comma.
+    rows = f"^{cell}({mark}{cell}){{{count},}}[\r\n]++{cell}({divider}{cell}){{{count}}}([\r\n]|$)"
     return f"if({line} RLIKE {literal(rows)} AND {line} RLIKE '[\\r\\n]', {line}, null)"
 
 

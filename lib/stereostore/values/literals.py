@@ -34,15 +34,18 @@ def loaded(text: str) -> object:
     return None
 
 
-def listed(text: str) -> list[str]:
-    """The elements of a list that was written as text. Any other text is a list of itself."""
+def listed(text: str, unquoted: bool = True) -> list[str]:
+    """The elements of a list that was written as text. Any other text is a list of itself.
+
+    `unquoted` says whether [a, b] and {a,b} are lists too, as DuckDB and PostgreSQL print them.
+    """
     if not re.match(LIST_START, text):
         return [text]
     text = text.strip()
     value = loaded(text)
     if isinstance(value, list | tuple | set) or value == {}:
         return list(_leaves(list(value)))
-    if value is not None or not (match := _FLAT_LIST.fullmatch(text)):
+    if value is not None or not unquoted or not (match := _FLAT_LIST.fullmatch(text)):
         return [text]
     if _NUMBERS.fullmatch(match[1]):
         return match[1].split()

@@ -85,7 +85,8 @@ def _pieces(column: pa.Array, separator: str | None) -> tuple[np.ndarray, pa.Arr
     rows = np.arange(len(column))
     if is_text(column) and pc.any(pc.match_substring_regex(column.cast(pa.string()), LIST_START)).as_py():
         distinct, codes = _distinct(column)
-        column = pa.array([listed(text or "") for text in distinct], pa.list_(pa.string())).take(codes)
+        unquoted = separator in (None, ",")  # under any other separator, [new] is the same label as in [new]|sale
+        column = pa.array([listed(text or "", unquoted) for text in distinct], pa.list_(pa.string())).take(codes)
     while is_list(column):
         rows, column = flattened(rows, column)
     if separator and is_text(column):
