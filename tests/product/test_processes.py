@@ -26,6 +26,16 @@ session({"spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
 print("ready", flush=True)
 sys.stdin.read()
 """
+ON_EXECUTORS = """
+import sys, stereostore
+from stereostore.spark.coordinates import DRIVER_ROWS
+DRIVER_ROWS["dense"] = 0
+stereostore.run(sys.argv[1])
+"""
+PREDICT = """
+import sys, mlflow
+print(*mlflow.pyfunc.load_model(sys.argv[1]).predict([{"about": sys.argv[2]}]).item_id[0])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +90,27 @@ def test_spark_connect_gives_the_same_tables(reference, connect, tmp_path):
     shop = copied(reference.fresh, tmp_path)
     finish(start("-m", "stereostore", "run", shop.config, env=connect))
     assert_same(reference.before, shop.tables(), STAMPS)
+
+
+def test_text_features_on_spark_connect_reach_the_logged_model(spark, connect, titles, encoder_folder, tmp_path):
+    """The encoder's own folder is gone after the night, so the model must have brought its copy."""
+    shop, texts = Shop(tmp_path / "shop", spark), titles["title"].to_pylist()
+    spec = {"type": "text", "encoder": str(shutil.copytree(encoder_folder, tmp_path / "encoder"))}
+    for name in "items", "users":
+        rows, section = shop.source(name), shop.settings()[name]
+        shop.replace(name, rows.assign(about=texts[: len(rows)]))
+        shop.configure(**{name: section | {"features": section["features"] | {"about": spec}}})
+    finish(start("-c", ON_EXECUTORS, shop.config, env=connect))
+    shutil.rmtree(tmp_path / "encoder")
+
+    reader, user = Reader(shop.config), shop.source("users").iloc[3].to_dict()
+    stored, encoded = reader.coordinates("user", [user["user_id"]], "both"), reader.encode("user", user, "both")
+    assert (stored.values != encoded.values).nnz == 0
+    model = shutil.copytree(next(shop.store.rglob("MLmodel")).parent, tmp_path / "model")
+    assert "onnxruntime==" in (model / "requirements.txt").read_text()
+    expected = reader.recommend({"about": texts[0]}).item_id.tolist()
+    shutil.rmtree(shop.store)
+    assert finish(start("-c", PREDICT, model, texts[0])).split() == expected
 
 
 def test_a_night_that_is_killed_leaves_one_whole_release_and_a_rerun_succeeds(reference, connect, tmp_path):

@@ -1,3 +1,5 @@
+"""Titles on three themes, and a tiny sentence encoder that knows their words."""
+
 import numpy as np
 import pyarrow as pa
 import pytest
