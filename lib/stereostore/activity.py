@@ -38,7 +38,7 @@ class Timeline:
         return np.searchsorted(self._keys, _sort_keys(entities, moments))
 
 
-class Activity:
+class EventIndex:
     """The events of users or of items.
 
     Args:
@@ -102,7 +102,7 @@ def item_activity(history: "Events", item_ids: pa.Array, now: float, timed: bool
         now: The release's date, in epoch seconds.
         timed: Whether the log has real times. Without them, the columns that need them are null.
     """
-    activity = Activity(history.items, _users(history), _times(history, timed))
+    activity = EventIndex(history.items, _users(history), _times(history, timed))
     return _nightly("item_id", item_ids, activity.counts(np.arange(len(item_ids)), now), timed)
 
 
@@ -118,7 +118,7 @@ def user_activity(
         now: The release's date, in epoch seconds.
         timed: Whether the log has real times. Without them, the columns that need them are null.
     """
-    activity, users = Activity(_users(history), history.items, _times(history, timed)), np.arange(len(user_ids))
+    activity, users = EventIndex(_users(history), history.items, _times(history, timed)), np.arange(len(user_ids))
     columns = activity.counts(users, now) | taste(*activity.latest(users, now), stereotypes)
     return _nightly("user_id", user_ids, columns, timed)
 

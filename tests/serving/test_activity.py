@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stereostore import activity
-from stereostore.activity import DAY, Activity
+from stereostore.activity import DAY, EventIndex
 
 EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 40).map(lambda day: day * DAY)))
 
@@ -17,7 +17,7 @@ EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0,
 def test_features_equal_a_plain_count_of_the_earlier_events(events, entity, day):
     entities, others, times = np.array(events, int).reshape(-1, 3).T
     now = float(day * DAY)
-    found = Activity(entities, others, times.astype(float)).counts(np.array([entity]), np.array([now]))
+    found = EventIndex(entities, others, times.astype(float)).counts(np.array([entity]), np.array([now]))
     earlier = (entities == entity) & (times < now)
     ages = (now - times[earlier]) / DAY
     expected = {

@@ -68,7 +68,7 @@ def test_labels_stay_text_in_names_tables_and_pictures():
     for _, figure in pictures.figures(encoder):
         figure.savefig(io.BytesIO())
     found = encoder.encode(pa.table({"my.tags": [labels[:2], labels[2:]]}))
-    html = page.render(Definition(encoder, NOBODY), {"item": page.Population(found, np.ones(2), ["<i>one", "two"])})
+    html = page.render(Definition(encoder, NOBODY), {"item": page.EntitySample(found, np.ones(2), ["<i>one", "two"])})
     assert "&lt;b&gt;x&lt;/b&gt;" in html
     assert "&lt;i&gt;one" in html
     assert "<b>" not in html

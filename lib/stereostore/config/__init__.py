@@ -10,7 +10,7 @@ from stereostore.config.features import FeatureSpec
 from stereostore.config.model import Model
 from stereostore.config.operations import Gates, Retention, Tracking
 from stereostore.config.section import Section
-from stereostore.config.sources import Entities, Friends, Interactions, Items
+from stereostore.config.sources import Entities, Friends, Interactions, ItemSource
 from stereostore.errors import SetupError
 
 
@@ -19,7 +19,7 @@ class Config(Section):
     """A folder, a URI, or catalog.schema."""
     files: str | None = None
     """The folder or Volume for definitions and serving bundles; by default, the store's folder."""
-    items: Items
+    items: ItemSource
     users: Entities | None = None
     interactions: Interactions | None = None
     friends: Friends | None = None

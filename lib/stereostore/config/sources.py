@@ -19,7 +19,7 @@ def _encoding(name: str) -> str:
     return name
 
 
-class Source(Section):
+class TableSource(Section):
     """Where a table is, and how its files are written."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -68,7 +68,7 @@ class Source(Section):
         return not self.columns if self.header is None else self.header
 
 
-class Join(Source):
+class Join(TableSource):
     """Another table that holds some of the features, such as tags with one row for each."""
 
     id: str
@@ -77,7 +77,7 @@ class Join(Source):
     """The names of the features that are read from this table."""
 
 
-class Entities(Source):
+class Entities(TableSource):
     """The table of users, and what the table of items shares with it."""
 
     id: str
@@ -95,7 +95,7 @@ class Entities(Source):
         return self
 
 
-class Items(Entities):
+class ItemSource(Entities):
     """The table of items."""
 
     available: str | None = None
@@ -123,7 +123,7 @@ class Event(Section):
     """Whether the event cancels the user's latest purchase of the item, as a return does."""
 
 
-class Interactions(Source):
+class Interactions(TableSource):
     """The log of what users did."""
 
     user: str
@@ -154,7 +154,7 @@ class Interactions(Source):
         return self
 
 
-class Friends(Source):
+class Friends(TableSource):
     """The table of friendships."""
 
     user: str

@@ -50,7 +50,7 @@ def describe(config: ConfigLike, out: str | Path, definition: str | None = None,
     return path
 
 
-def _population(store: Store, release: Release, entity: str, encoder: Encoder) -> page.Population:
+def _population(store: Store, release: Release, entity: str, encoder: Encoder) -> page.EntitySample:
     step, scanner = (
         int(release.figures[f"total/{entity}/rows"]) // SAMPLE_ROWS + 1,
         store.scan(release, f"{entity}_coordinates"),
@@ -59,7 +59,7 @@ def _population(store: Store, release: Release, entity: str, encoder: Encoder) -
     sample = pa.Table.from_batches(batches, scanner.projected_schema)
     described = store.scan(release, "stereotypes").to_table().filter(pc.field("entity") == entity).sort_by("index")
     titles = _titles(sample) if entity == "item" else ()
-    return page.Population(rows.features(encoder, sample), np.asarray(described["share"], float), titles)
+    return page.EntitySample(rows.features(encoder, sample), np.asarray(described["share"], float), titles)
 
 
 def _titles(items: pa.Table) -> list[str]:

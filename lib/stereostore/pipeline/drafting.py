@@ -6,16 +6,14 @@ from stereostore.errors import SetupError
 from stereostore.pipeline.opening import Spark
 from stereostore.spark.session import cluster
 
-Location = str | Path
-
 
 def init(
-    items: Location,
-    interactions: Location | None = None,
-    users: Location | None = None,
-    friends: Location | None = None,
+    items: str | Path,
+    interactions: str | Path | None = None,
+    users: str | Path | None = None,
+    friends: str | Path | None = None,
     *,
-    out: Location = "stereostore.yml",
+    out: str | Path = "stereostore.yml",
     spark: Spark = None,
 ) -> str:
     """Draft a config from the first rows of the tables. Its comments say what was left out, and what to check.

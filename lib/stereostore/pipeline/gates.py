@@ -11,7 +11,7 @@ from stereostore.config.operations import Gates
 from stereostore.errors import GateError
 from stereostore.store.release import Release
 
-Baseline = Mapping[str, float]
+Figures = Mapping[str, float]
 HIGHEST = ("rows/", "available_items")
 LOWEST = ("missing/", "unknown/", "drift/", "lists/short_share")
 FIRST = ("lists/distinct_items", "lists/users", "ndcg_at_10", "new_item_ndcg_at_10")
@@ -28,14 +28,14 @@ def enforce(objections: list[str], release: Release, accept: bool) -> None:
     release.notes += [f"Accepted: {text}" for text in objections]
 
 
-def baseline_for(release: Release, parent: Release | None) -> Baseline:
+def baseline_for(release: Release, parent: Release | None) -> Figures:
     """What the release must keep up with. A parent of format 1 has no baseline, and so is its own."""
     found = (parent.baseline or next_baseline({}, parent)) if parent else {}
     same = parent is not None and parent.definition_id == release.definition_id
     return {name: value for name, value in found.items() if same or not name.startswith(OF_DEFINITION)}
 
 
-def next_baseline(baseline: Baseline, release: Release) -> dict[str, float]:
+def next_baseline(baseline: Figures, release: Release) -> dict[str, float]:
     """The baseline once the release is live. An empty one starts anew."""
     updated = dict(baseline)
     for name, value in _measures(release).items():
@@ -46,7 +46,7 @@ def next_baseline(baseline: Baseline, release: Release) -> dict[str, float]:
     return updated
 
 
-def on_inputs(release: Release, baseline: Baseline, limits: Gates, newest: datetime | None) -> list[str]:
+def on_inputs(release: Release, baseline: Figures, limits: Gates, newest: datetime | None) -> list[str]:
     """Inputs that are empty, much smaller, gone from the config, or stale. `newest` is the latest event's time."""
     found = []
     for table in "items", "users", "interactions", "friends":
@@ -67,7 +67,7 @@ def on_inputs(release: Release, baseline: Baseline, limits: Gates, newest: datet
     return found
 
 
-def on_coordinates(release: Release, baseline: Baseline, limits: Gates) -> list[str]:
+def on_coordinates(release: Release, baseline: Figures, limits: Gates) -> list[str]:
     """Features that have gone missing, unknown or far astray, and a catalogue with little left to offer."""
     found = []
     for name, value in release.figures.items():
@@ -87,7 +87,7 @@ def on_coordinates(release: Release, baseline: Baseline, limits: Gates) -> list[
     return found
 
 
-def on_lists(release: Release, parent: Release | None, baseline: Baseline, limits: Gates) -> list[str]:
+def on_lists(release: Release, parent: Release | None, baseline: Figures, limits: Gates) -> list[str]:
     """Lists that are short or all alike, and validation figures that fell or vanished."""
     now, found = _measures(release), []
     short, before = now.get("lists/short_share", 0), baseline.get("lists/short_share", 1)
@@ -108,7 +108,7 @@ def on_lists(release: Release, parent: Release | None, baseline: Baseline, limit
     return found
 
 
-def _quality_drop(name: str, earlier: Baseline, now: Baseline, limits: Gates) -> str | None:
+def _quality_drop(name: str, earlier: Figures, now: Figures, limits: Gates) -> str | None:
     """A drop must pass the limit and also two standard errors, since a small store's figures are noisy."""
     if name not in earlier or (name not in now and name.startswith("new_item")):  # a period may have no new items
         return None

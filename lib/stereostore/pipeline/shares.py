@@ -15,7 +15,7 @@ NOTED_DRIFT = 0.2
 FLOOR = 1e-4
 """Added to every share, so that an empty bin gives a finite drift."""
 
-Report = tuple[dict[str, float], list[str]]
+FiguresAndNotes = tuple[dict[str, float], list[str]]
 """Figures and notes for the release."""
 
 
@@ -52,7 +52,7 @@ def write(context: RunContext, counted: Mapping[str, Statistics]) -> None:
     context.write("stereotypes", pa.concat_tables(parts))
 
 
-def _health(entity: str, encoder: Encoder, counts: Statistics) -> Report:
+def _health(entity: str, encoder: Encoder, counts: Statistics) -> FiguresAndNotes:
     figures: dict[str, float] = {f"total/{entity}/rows": counts.rows, f"total/{entity}/entries": counts.entries}
     notes = []
     for feature in encoder.features:
@@ -63,7 +63,7 @@ def _health(entity: str, encoder: Encoder, counts: Statistics) -> Report:
     return figures, notes
 
 
-def _drifts(entity: str, encoder: Encoder, first: np.ndarray, now: np.ndarray) -> Report:
+def _drifts(entity: str, encoder: Encoder, first: np.ndarray, now: np.ndarray) -> FiguresAndNotes:
     figures, notes = {}, []
     for feature, span in encoder.spans("stereotypes").items():
         if span.stop > span.start:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from stereostore.activity import Activity, Timeline, as_table, taste
+from stereostore.activity import EventIndex, Timeline, as_table, taste
 from stereostore.arrays import from_rows
 from stereostore.serving.lookup import IdIndex
 from stereostore.stereotypes.rows import flatten, to_numpy
@@ -82,7 +82,7 @@ def activity_as_of(
     """
     own, other = ("item_id", "user_id") if entity == "item" else ("user_id", "item_id")
     entities, others = (pc.dictionary_encode(events[name].combine_chunks()) for name in (own, other))
-    activity = Activity(entities.indices.to_numpy(), others.indices.to_numpy(), events["time"].to_numpy())
+    activity = EventIndex(entities.indices.to_numpy(), others.indices.to_numpy(), events["time"].to_numpy())
     unanswered = np.isnan(moments) | ids.is_null().to_numpy(zero_copy_only=False)
     asked, moments = IdIndex(entities.dictionary).positions(ids), np.nan_to_num(moments)
     features = as_table(activity.counts(asked, moments))

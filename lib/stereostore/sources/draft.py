@@ -26,13 +26,11 @@ from stereostore.values.numbers import quantities
 MAX_EVENTS = 30
 MAX_LISTED = 12
 
-Location = str | Path
-
 
 class Draft:
     """The first rows of a table, and the section of the config that grows from them."""
 
-    def __init__(self, spark: SparkSession, key: str, location: Location, folder: Path) -> None:
+    def __init__(self, spark: SparkSession, key: str, location: str | Path, folder: Path) -> None:
         self.key, self.comments, self.taken = key, list[str](), set[str]()
         place, self.section, self.columns = sample(spark, key, str(location))
         self.values = cache(self._values)
@@ -182,12 +180,12 @@ class Draft:
 
 def draft_config(
     spark: SparkSession,
-    items: Location,
-    interactions: Location | None = None,
-    users: Location | None = None,
-    friends: Location | None = None,
+    items: str | Path,
+    interactions: str | Path | None = None,
+    users: str | Path | None = None,
+    friends: str | Path | None = None,
     *,
-    folder: Location,
+    folder: str | Path,
 ) -> str:
     """YAML for a config file in `folder`. The tables' paths are taken from the working folder."""
     given = {"items": items, "users": users, "interactions": interactions, "friends": friends}

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
 
 from stereostore.config.features import FeatureSpec
-from stereostore.config.sources import Entities, Items
+from stereostore.config.sources import Entities, ItemSource
 from stereostore.sources.audit import ANY, Audit, Check, Tally
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.metadata import read_metadata
@@ -87,7 +87,7 @@ class Population:
         if not parts or counts["rows"] > counts["listed"]:
             parts.append(self.index.where("copies = 0").selectExpr("id", "false AS listed"))
         columns = [f"id AS {self.entity}_id", "listed"]
-        if isinstance(self.source, Items):
+        if isinstance(self.source, ItemSource):
             # An item outside the table may be one that `where` took out, and nothing says that it is available.
             columns += [
                 f"coalesce(available, {not (self.source.available or self.source.where)}) AS available",

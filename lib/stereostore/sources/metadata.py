@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, DoubleType, FloatType, StringType
 
 from stereostore.config.features import FeatureSpec, LabelsSpec, LocationSpec, NumberSpec, TextSpec, VectorSpec
-from stereostore.config.sources import Items
+from stereostore.config.sources import ItemSource
 from stereostore.sources.audit import ALL, ANY, NEVER, Check
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.measures import Measures
@@ -46,18 +46,18 @@ TYPES = {
     "vector": ArrayType(FloatType()),
 }
 
-Features = Mapping[str, tuple[str, FeatureSpec]]
+FeatureColumns = Mapping[str, tuple[str, FeatureSpec]]
 """The name and the spec of a feature, by its column: f0, f1, …"""
 
 
-def read_metadata(ids: Ids, id_column: IdColumn, features: Features) -> DataFrame:
+def read_metadata(ids: Ids, id_column: IdColumn, features: FeatureColumns) -> DataFrame:
     """id, the features and, from the item table, its other columns: one row for each usable row of the table."""
     table = id_column.table
     plain, checks = ids.read(id_column, "id")
     parsers: dict[str, Parser] = {}
     extras: dict[str, str] = {}
     aggregates: dict[str, str] = {}
-    if isinstance(items := table.source, Items):
+    if isinstance(items := table.source, ItemSource):
         launch = Measures(table)
         seconds, _ = launch.add_time("launch", "listed_at", items.date_format)
         columns = _item_columns(table, items, checks)
@@ -100,7 +100,7 @@ def _parse(name: str, spec: FeatureSpec, paths: Sequence[str], columns: list[pa.
     return parse(name, spec, list(map(descend, columns, paths)))
 
 
-def _mixed_lengths(table: Table, features: Features, results: dict) -> list[str]:
+def _mixed_lengths(table: Table, features: FeatureColumns, results: dict) -> list[str]:
     lengths = {name: (results.get(f"{key}_min"), results.get(f"{key}_max")) for key, (name, _) in features.items()}
     return [
         f"{table.key}: in {table.source.source}, {name!r} has vectors of {least} and of {most} numbers. "
@@ -110,7 +110,7 @@ def _mixed_lengths(table: Table, features: Features, results: dict) -> list[str]
     ]
 
 
-def _item_columns(table: Table, items: Items, checks: list[Check]) -> dict[str, str]:
+def _item_columns(table: Table, items: ItemSource, checks: list[Check]) -> dict[str, str]:
     """SQL for available, variant and display. `available` is null where it is blank, so other rows of the id decide."""
     flag, group = table.column(items.available, "items.available"), table.column(items.variant_of, "items.variant_of")
     columns = {"available": "true", "variant": f"trim({table.unless_null(as_text(group.sql, group.kind))})"}

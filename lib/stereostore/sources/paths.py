@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stereostore.config import Config
-from stereostore.config.sources import Source
+from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
 
 EXTENSIONS = {
@@ -27,9 +27,9 @@ class Place(NamedTuple):
     """An absolute path, a URI, or the name of a catalog table."""
 
 
-def sources(config: Config) -> dict[str, Source]:
+def sources(config: Config) -> dict[str, TableSource]:
     """Every configured source, by its key in the config."""
-    found: dict[str, Source] = {}
+    found: dict[str, TableSource] = {}
     for key in ("items", "users", "interactions", "friends"):
         if source := getattr(config, key):
             found[key] = source
@@ -49,7 +49,7 @@ def check_paths(config: Config) -> None:
         raise InputError(*problems)
 
 
-def locate(config: Config, key: str, source: Source) -> Place:
+def locate(config: Config, key: str, source: TableSource) -> Place:
     """The source's format and address. `key` names the source in an InputError."""
     if source.frame is not None:
         return Place("frame", source.source)

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import TimestampType
 
-from stereostore.config.sources import Source
+from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
 from stereostore.sources.parquet import parquet_parts, spark_type
 from stereostore.sources.parts import Opened, Part, stacked
@@ -21,7 +21,7 @@ from stereostore.sources.sql import quoted
 from stereostore.sources.textfiles import delimited_parts, json_parts
 
 
-def open_source(spark: SparkSession, place: Place, source: Source) -> Opened:
+def open_source(spark: SparkSession, place: Place, source: TableSource) -> Opened:
     """The source's rows. An InputError from here does not name the source's key."""
     if place.format == "frame":
         return stacked([Part.of(_frame(spark, source.frame), [])])

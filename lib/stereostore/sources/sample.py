@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from stereostore.config import load_config
-from stereostore.config.sources import Source
+from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
 from stereostore.sources.failures import SPARK_ERRORS, input_fault
 from stereostore.sources.parts import positional
@@ -32,14 +32,14 @@ def sample(spark: SparkSession, key: str, location: str) -> tuple[Place, dict, d
             if first_bytes(spark, str(Path(location).resolve()), 4) == b"PAR1"
             else {"delimiter": ","}
         )
-    place = locate(load_config({"store": ".", "items": {"source": ".", "id": ""}}), key, Source(**keys))
+    place = locate(load_config({"store": ".", "items": {"source": ".", "id": ""}}), key, TableSource(**keys))
     try:
         if place.format in ("csv", "json"):
             file = files_of(spark, place)[0][0]
             keys |= _text_layout(first_bytes(spark, file, SAMPLE_BYTES), place.format)
             if keys.get("delimiter") == "," and extension(file) == "csv":
                 del keys["delimiter"]
-        opened = open_source(spark, place, Source(**keys))
+        opened = open_source(spark, place, TableSource(**keys))
         columns = positional(opened.names)
         frame = opened.frame.where("_malformed IS NULL" if columns else "false")
         rows = frame.select("_file", *columns).limit(SAMPLE_ROWS).toArrow()

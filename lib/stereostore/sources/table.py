@@ -10,7 +10,7 @@ from pyspark.sql import functions as sf
 from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructField, StructType
 
 from stereostore.config import Config
-from stereostore.config.sources import Source
+from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
 from stereostore.sources.audit import ANY, NEVER, Audit, Check, Tally, counted
 from stereostore.sources.failures import SPARK_ERRORS, input_fault
@@ -38,7 +38,7 @@ NOTHING = Field("string(null)", StringType())
 class Table:
     """What cannot be read is reported and stands as nulls or as no rows, so that the other problems are found too."""
 
-    def __init__(self, cluster: Cluster, config: Config, audit: Audit, key: str, source: Source) -> None:
+    def __init__(self, cluster: Cluster, config: Config, audit: Audit, key: str, source: TableSource) -> None:
         self.cluster, self.audit, self.key, self.source = cluster, audit, key, source
         self.format = ""
         self.used: list[Field] = []

@@ -14,7 +14,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
-from stereostore.config.sources import Source
+from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
 from stereostore.sources.parts import FILE, MALFORMED, Part, positional
 from stereostore.sources.paths import extension, is_local, spark_patterns
@@ -54,7 +54,7 @@ def text_rows(
         yield from filter(any, rows)
 
 
-def delimited_parts(spark: SparkSession, files: list[str], source: Source) -> list[Part]:
+def delimited_parts(spark: SparkSession, files: list[str], source: TableSource) -> list[Part]:
     """A part for each header, with every field as text, since inference would turn the id 0042 into 42."""
 
     def layout(file: str) -> tuple[tuple[str, str, bool, tuple[str, ...]], list[list[str]]]:
@@ -90,7 +90,13 @@ def _is_spaced(text: str, delimiter: str, quote: str) -> bool:
 
 
 def _delimited(
-    spark: SparkSession, source: Source, tops: dict[str, list], delimiter: str, escape: str, spaced: bool, header: tuple
+    spark: SparkSession,
+    source: TableSource,
+    tops: dict[str, list],
+    delimiter: str,
+    escape: str,
+    spaced: bool,
+    header: tuple,
 ) -> Part:
     lower = [name.lower() for name in header]
     names = [name if name and lower.count(name.lower()) == 1 else f"{name}_c{n}" for n, name in enumerate(header)]
@@ -136,7 +142,7 @@ def _texts(names: list[str]) -> StructType:
     return StructType([StructField(name, StringType()) for name in names])
 
 
-def json_parts(spark: SparkSession, files: list[str], source: Source) -> list[Part]:
+def json_parts(spark: SparkSession, files: list[str], source: TableSource) -> list[Part]:
     """One part, since JSON names each value."""
     if source.columns:
         return [_json_as_text(spark, files, source)]
@@ -152,7 +158,7 @@ def json_parts(spark: SparkSession, files: list[str], source: Source) -> list[Pa
     return [Part.of(spark.read.json(spark_patterns(files), schema=schema, **options), files, malformed=True)]
 
 
-def _json_as_text(spark: SparkSession, files: list[str], source: Source) -> Part:
+def _json_as_text(spark: SparkSession, files: list[str], source: TableSource) -> Part:
     """Each top-level value as text, by its key in any letter case. Spark's reader refuses keys that differ only so."""
     lines = spark.read.text(spark_patterns(files), wholetext=source.multiline)
     text = f"decode(binary(value), {literal(source.encoding)})" if source.encoding else "value"

@@ -20,7 +20,7 @@ from stereostore.stereotypes.embeddings import Embedding
 from stereostore.stereotypes.feature import Block, Evidence, Feature, Stereotype, assemble, contiguous
 from stereostore.stereotypes.labels import Labels
 from stereostore.stereotypes.numbers import Number
-from stereostore.stereotypes.regions import Location
+from stereostore.stereotypes.regions import Regions
 from stereostore.stereotypes.sentences import Fetch, SentenceModel
 from stereostore.stereotypes.texts import Text
 
@@ -28,7 +28,7 @@ TYPES: dict[str, type[Feature]] = {
     "labels": Labels,
     "category": Category,
     "number": Number,
-    "location": Location,
+    "location": Regions,
     "text": Text,
     "vector": Embedding,
 }

@@ -41,7 +41,7 @@ document.querySelector("input").oninput = ({target}) => {
 """
 
 
-class Population(NamedTuple):
+class EntitySample(NamedTuple):
     """What the page shows of the items, or of the users."""
 
     features: Features
@@ -52,7 +52,7 @@ class Population(NamedTuple):
     """What to call each row as an example. Users are never examples."""
 
 
-def render(definition: Definition, populations: Mapping[str, Population]) -> str:
+def render(definition: Definition, populations: Mapping[str, EntitySample]) -> str:
     """Lay out a definition as a page that needs no other file and no network.
 
     Args:
@@ -83,7 +83,7 @@ def render(definition: Definition, populations: Mapping[str, Population]) -> str
     )
 
 
-def _section(encoder: Encoder, name: str, population: Population | None) -> str:
+def _section(encoder: Encoder, name: str, population: EntitySample | None) -> str:
     feature, span = encoder.features[name], encoder.spans("stereotypes")[name]
     examples: list[list[str]] = [[] for _ in feature.renamed]
     shares, images = None, ""

@@ -12,7 +12,7 @@ from stereostore.stereotypes.definition import Definition
 from stereostore.stereotypes.feature import MIN_USERS, Feature
 from stereostore.stereotypes.labels import Labels
 from stereostore.stereotypes.numbers import Number, scaled_values
-from stereostore.stereotypes.regions import Location
+from stereostore.stereotypes.regions import Regions
 from stereostore.stereotypes.rounding import between, widened
 from stereostore.stereotypes.rows import features
 from stereostore.stereotypes.vocabulary import Worded, key_of, withheld
@@ -58,7 +58,7 @@ def scrub(definition: Definition, rows: Iterable[pa.Table | pa.RecordBatch] | No
             changes = _words(feature, counts[raw_spans[name]], users)
         elif isinstance(feature, Number):
             changes = _number(feature, np.sort(np.concatenate(scaled[name])))
-        elif isinstance(feature, Location) and not feature.private:
+        elif isinstance(feature, Regions) and not feature.private:
             changes = _regions(feature, populations[spans[name]])
         content["user"][name] |= _differing(feature, changes)
     if content == json.loads(definition.json):
@@ -156,7 +156,7 @@ def _number(feature: Number, scaled: np.ndarray) -> dict:
     return changes
 
 
-def _regions(feature: Location, populations: np.ndarray) -> dict:
+def _regions(feature: Regions, populations: np.ndarray) -> dict:
     counts = iter(populations)
     levels = [
         [

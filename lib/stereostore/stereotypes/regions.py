@@ -27,7 +27,7 @@ BITS = 24
 CORNER, SPAN = np.array([-90, -180]), np.array([180, 360])
 
 
-class Location(Feature):
+class Regions(Feature):
     spec: LocationSpec
     levels: list[list[tuple[float, float]]]
     """For each size, the centres in degrees. A place belongs to the nearest centre of each level."""

@@ -16,7 +16,7 @@ from stereostore.errors import SetupError
 from stereostore.store import parquet
 from stereostore.store.address import Address, default_volume
 from stereostore.store.release import KEYS, PRIVATE
-from stereostore.store.tables import NO_STATISTICS, Ids, Rows, archive, not_ours
+from stereostore.store.tables import NO_STATISTICS, IdFilter, Rows, archive, not_ours
 
 PROPERTIES = NO_STATISTICS | {"delta.enableDeletionVectors": "false", "stereostore.owned": "true"}
 """Without deletion vectors, every Delta reader can read the tables."""
@@ -144,7 +144,7 @@ class Catalog:
         return spark.table(self._name(archive(table))).where(sf.col("part").isin(list(parts))).drop("part")
 
     def scan(
-        self, table: str, parts: Sequence[str], ids: Ids = None, columns: Sequence[str] | None = None
+        self, table: str, parts: Sequence[str], ids: IdFilter = None, columns: Sequence[str] | None = None
     ) -> ds.Scanner:
         frame = self.frame(self.spark, table, parts)
         if ids:

@@ -22,7 +22,7 @@ from stereostore.store import parquet
 from stereostore.store.delta_log import TableState, read_state
 from stereostore.store.files import Location
 from stereostore.store.release import ID_PATTERN, KEYS
-from stereostore.store.tables import NO_STATISTICS, Ids, Rows, archive, not_ours
+from stereostore.store.tables import NO_STATISTICS, IdFilter, Rows, archive, not_ours
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -125,7 +125,7 @@ class Folder:
         return ds.dataset(paths, parquet.arrow_schema(state.fields), "parquet", self.disk)
 
     def scan(
-        self, table: str, parts: Sequence[str], ids: Ids = None, columns: Sequence[str] | None = None
+        self, table: str, parts: Sequence[str], ids: IdFilter = None, columns: Sequence[str] | None = None
     ) -> ds.Scanner:
         dataset = self.dataset(table, parts)
         present = columns and [column for column in columns if column in dataset.schema.names]

@@ -19,7 +19,7 @@ from stereostore.store.address import Address
 from stereostore.store.files import Location
 from stereostore.store.folder import Folder
 from stereostore.store.release import FORMAT_VERSION, ID_PATTERN, KEYS, LIVE, PRIVATE, Live, Release, kept_ids
-from stereostore.store.tables import Ids, Rows, Tables, archive
+from stereostore.store.tables import IdFilter, Rows, Tables, archive
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -98,7 +98,9 @@ class Store:
     def frame(self, spark: "SparkSession", release: Release, table: str) -> "DataFrame":
         return self.tables.frame(spark, table, release.parts[table])
 
-    def scan(self, release: Release, table: str, ids: Ids = None, columns: Sequence[str] | None = None) -> ds.Scanner:
+    def scan(
+        self, release: Release, table: str, ids: IdFilter = None, columns: Sequence[str] | None = None
+    ) -> ds.Scanner:
         """A release's table as Arrow: only the rows with one of the `ids`, and those of the `columns` that it has."""
         return self.tables.scan(table, _parts(release, table), ids, columns)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 Rows: TypeAlias = "DataFrame | pa.Table | pa.RecordBatchReader | ds.Scanner"
-Ids: TypeAlias = "tuple[str, pa.Array] | None"
+IdFilter: TypeAlias = "tuple[str, pa.Array] | None"
 """A column, and the values to look for in it."""
 NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
 """Keeps ids out of the Delta log, where they would stay as a file's minimum or maximum."""
@@ -58,7 +58,7 @@ class Tables(Protocol):
         """The parts of a table, or with None, a record table."""
 
     def scan(
-        self, table: str, parts: Sequence[str], ids: Ids = None, columns: Sequence[str] | None = None
+        self, table: str, parts: Sequence[str], ids: IdFilter = None, columns: Sequence[str] | None = None
     ) -> ds.Scanner:
         """The parts as Arrow: only the rows with one of the `ids`, and those of the `columns` that the table has."""
 
