@@ -4,17 +4,15 @@ The night's tables and the point-in-time join call the same functions, so traini
 The windows are fixed, so that a column means the same in every release.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
 
-if TYPE_CHECKING:
-    from stereostore.data import Events
+from stereostore.arrays import indptr_of
+from stereostore.data import Events
+from stereostore.data.splits import DAY
 
-DAY = 86_400
 WINDOWS = {"1h": 3600, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
 TASTE_EVENTS = 50
 """A taste is the mean over this many of the latest events, which bounds the work for each row of a join."""
@@ -56,7 +54,7 @@ class EventIndex:
         before = self._timeline.before
         start, end = before(asked, -np.inf), before(asked, moments)
         pairs = pd.Series(self._entities.astype(np.int64) << 32 | self._others)
-        distinct = np.append(0, np.cumsum(~pairs.duplicated().to_numpy()))
+        distinct = indptr_of(~pairs.duplicated().to_numpy())
         columns = {"events": end - start, "distinct": distinct[end] - distinct[start]}
         columns |= {f"events_{name}": end - before(asked, moments - span) for name, span in WINDOWS.items()}
         times = np.append(self._times, np.nan)
@@ -70,7 +68,7 @@ class EventIndex:
         """The other side of each asked entity's last TASTE_EVENTS events: CSR's `indptr`, and the values."""
         end = self._timeline.before(asked, moments)
         lengths = np.minimum(end - self._timeline.before(asked, -np.inf), TASTE_EVENTS)
-        indptr = np.append(0, np.cumsum(lengths))
+        indptr = indptr_of(lengths)
         return indptr, self._others[np.arange(indptr[-1]) + np.repeat(end - indptr[1:], lengths)]
 
 
@@ -79,7 +77,7 @@ def taste(indptr: np.ndarray, rows: np.ndarray, stereotypes: sp.csr_array) -> di
     lengths = np.diff(indptr)
     shares = np.repeat(1 / np.maximum(lengths, 1), lengths).astype(np.float32)
     known = rows >= 0
-    entries = shares[known], rows[known], np.append(0, np.cumsum(known))[indptr]
+    entries = shares[known], rows[known], indptr_of(known)[indptr]
     mean = (sp.csr_array(entries, shape=(len(lengths), stereotypes.shape[0])) @ stereotypes).sorted_indices()
     offsets = mean.indptr.astype(np.int32)
     return {
@@ -93,7 +91,7 @@ def as_table(columns: dict[str, np.ndarray | pa.Array]) -> pa.Table:
     return pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
 
 
-def item_activity(history: "Events", item_ids: pa.Array, now: float, timed: bool) -> pa.Table:
+def item_activity(history: Events, item_ids: pa.Array, now: float, timed: bool) -> pa.Table:
     """The table `item_activity`, from the events of all users.
 
     Args:
@@ -102,13 +100,11 @@ def item_activity(history: "Events", item_ids: pa.Array, now: float, timed: bool
         now: The release's date, in epoch seconds.
         timed: Whether the log has real times. Without them, the columns that need them are null.
     """
-    activity = EventIndex(history.items, _users(history), _times(history, timed))
+    activity = EventIndex(history.items, history.rows, _times(history, timed))
     return _nightly("item_id", item_ids, activity.counts(np.arange(len(item_ids)), now), timed)
 
 
-def user_activity(
-    history: "Events", user_ids: pa.Array, stereotypes: sp.csr_array, now: float, timed: bool
-) -> pa.Table:
+def user_activity(history: Events, user_ids: pa.Array, stereotypes: sp.csr_array, now: float, timed: bool) -> pa.Table:
     """The table `user_activity`, for any batch of users.
 
     Args:
@@ -118,7 +114,7 @@ def user_activity(
         now: The release's date, in epoch seconds.
         timed: Whether the log has real times. Without them, the columns that need them are null.
     """
-    activity, users = EventIndex(_users(history), history.items, _times(history, timed)), np.arange(len(user_ids))
+    activity, users = EventIndex(history.rows, history.items, _times(history, timed)), np.arange(len(user_ids))
     columns = activity.counts(users, now) | taste(*activity.latest(users, now), stereotypes)
     return _nightly("user_id", user_ids, columns, timed)
 
@@ -130,11 +126,7 @@ def _nightly(key: str, ids: pa.Array, columns: dict, timed: bool) -> pa.Table:
     return as_table(columns).add_column(0, key, ids)
 
 
-def _users(history: "Events") -> np.ndarray:
-    return np.repeat(np.arange(len(history.indptr) - 1), np.diff(history.indptr))
-
-
-def _times(history: "Events", timed: bool) -> np.ndarray:
+def _times(history: Events, timed: bool) -> np.ndarray:
     """With no real times, every event counts as long past, and they keep their order."""
     return history.times if timed else np.full(len(history.times), np.nan)
 

@@ -4,10 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stereostore.arrays import indptr_of
 from stereostore.config.features import CategorySpec, FeatureSpec, LabelsSpec, NumberSpec, TextSpec
 from stereostore.data import Dataset
+from stereostore.data.splits import DAY
 from stereostore.snapshot import Snapshot
 from stereostore.stereotypes import discover
+from stereostore.stereotypes.rows import list_array
 
 THEMES = [
     ["camping", "hiking", "climbing"],
@@ -28,7 +31,6 @@ USER_FEATURES: dict[str, FeatureSpec] = {"age": NumberSpec(), "club": CategorySp
 TITLE: dict[str, FeatureSpec] = {"title": TextSpec(encoder="none")}
 YEAR = (1_704_067_200, 1_735_689_600)
 """Every generated log covers 2024, in epoch seconds."""
-DAY = 86_400
 
 GEAR = [
     ["tent", "sleeping bag", "stove", "backpack", "boots", "trekking poles", "rope", "harness", "chalk bag"],
@@ -87,9 +89,9 @@ def catalogue(items: int = 2000, users: int = 3000, interactions: int = 20_000, 
     }
     user_table, user = _users(random, taste % len(THEMES), interactions)
     wanted = np.where(random.random(interactions) < 0.75, taste[user], random.integers(niches, size=interactions))
-    shelf = np.argsort(niche[: items - items // 20], kind="stable")
-    starts = np.searchsorted(niche[shelf], np.arange(niches + 1))
-    item = shelf[(starts[wanted] + _long_tail(random, np.diff(starts)[wanted], interactions)) % len(shelf)]
+    by_niche = np.argsort(niche[: items - items // 20], kind="stable")
+    starts = np.searchsorted(niche[by_niche], np.arange(niches + 1))
+    item = by_niche[(starts[wanted] + _long_tail(random, np.diff(starts)[wanted], interactions)) % len(by_niche)]
     liking = 3 + (niche[item] == taste[user]) + 0.5 * dear[item] + random.normal(0, 0.8, interactions)
     log = {
         "user_id": user_table["user_id"].take(user),
@@ -118,7 +120,7 @@ def outdoor_shop(items: int = 600, users: int = 3000, interactions: int = 12_000
     brand = pa.array(BRANDS).take(theme * 2 + random.integers(2, size=items))
     words = brand, pa.array(np.ravel(QUALITIES)[quality]), pa.array(np.ravel(GEAR)[product])
     price = np.exp(random.normal(np.log(np.where(product % 3, *PRICE_MODES)), 0.4)).round(2)
-    listed_at = random.integers(2 * start - end, end, items) // DAY * DAY
+    listed_at = random.integers(2 * start - end, end, items) // int(DAY) * int(DAY)
     item_table = {
         "item_id": _names("item-", np.arange(items)),
         "title": pc.binary_join_element_wise(*words, " "),
@@ -184,5 +186,4 @@ def _names(prefix: str, numbers: np.ndarray) -> pa.Array:
 
 
 def _lists(names: pa.Array, choices: np.ndarray, chosen: np.ndarray) -> pa.Array:
-    offsets = np.concatenate([[0], np.cumsum(chosen.sum(1))]).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, names.take(choices[chosen]))
+    return list_array(indptr_of(chosen.sum(1)), names.take(choices[chosen]))

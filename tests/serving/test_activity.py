@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stereostore import activity
-from stereostore.activity import DAY, EventIndex
+from stereostore.activity import EventIndex
+from stereostore.data import Events
+from stereostore.data.splits import DAY
 
 EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 40).map(lambda day: day * DAY)))
 
@@ -35,7 +35,7 @@ def test_features_equal_a_plain_count_of_the_earlier_events(events, entity, day)
 @pytest.mark.parametrize("timed", [True, False])
 def test_the_nights_tables(timed):
     items = np.array([0, 0, 1, 1, *[0] * 10, *[1] * activity.TASTE_EVENTS])
-    history = SimpleNamespace(indptr=np.array([0, 4, 4, len(items)]), items=items, times=np.arange(len(items)) * 1.0)
+    history = Events.in_order(np.array([0, 4, 4, len(items)]), items, {"time": pa.array(range(len(items)))}, 3)
     stereotypes = sp.csr_array(np.array([[1, 0, 1], [0, 0, 1], [0, 1, 0]], np.float32))
     users = activity.user_activity(history, pa.array(["a", "b", "c"]), stereotypes, DAY, timed).to_pydict()
     assert (users["events"], users["distinct"]) == ([4, 0, 60], [2, 0, 2])

@@ -51,10 +51,8 @@ def describe(config: ConfigLike, out: str | Path, definition: str | None = None,
 
 
 def _population(store: Store, release: Release, entity: str, encoder: Encoder) -> page.EntitySample:
-    step, scanner = (
-        int(release.figures[f"total/{entity}/rows"]) // SAMPLE_ROWS + 1,
-        store.scan(release, f"{entity}_coordinates"),
-    )
+    step = int(release.figures[f"total/{entity}/rows"]) // SAMPLE_ROWS + 1
+    scanner = store.scan(release, f"{entity}_coordinates")
     batches = [batch.take(np.arange(0, len(batch), step)) for batch in scanner.to_batches()]
     sample = pa.Table.from_batches(batches, scanner.projected_schema)
     described = store.scan(release, "stereotypes").to_table().filter(pc.field("entity") == entity).sort_by("index")

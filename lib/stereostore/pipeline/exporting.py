@@ -55,8 +55,8 @@ def export(config: ConfigLike, table: str, out: str | Path, *, release: str | No
     if chosen is None:
         raise SetupError(f"Release {release} is not kept. `stereostore releases` lists those that are.")
     if table == "releases":
-        batches = pa.concat_tables([RELEASES.empty_table(), *(one.row() for one in store.releases().values())])
-        batches = batches.to_reader()
+        records = [one.row() for one in store.releases().values()]
+        batches = pa.concat_tables([RELEASES.empty_table(), *records]).to_reader()
     else:
         batches = store.scan(chosen, table).to_reader()
     with_display, sizes = DisplayJoin(store, chosen), []

@@ -16,7 +16,7 @@ from stereostore.pipeline.opening import Spark, cluster_of, id_types_of, open_st
 from stereostore.serving import online
 from stereostore.stereotypes import Definition, privacy
 from stereostore.stereotypes.rows import FEATURE_COLUMNS
-from stereostore.store.release import KEYS, Release
+from stereostore.store.release import KEYS
 from stereostore.store.store import Store
 from stereostore.store.tombstones import Tombstones
 
@@ -154,9 +154,8 @@ def _refuse_misspelt(store: Store, tombstones: Tombstones, named: pa.Array) -> N
     unknown = _among(named, known, invert=True)
     others = _among(known, named, invert=True)
     spellings = others.take(pc.index_in(_loosely(unknown), _loosely(others)))
-    suspects = dict(
-        zip(unknown.filter(spellings.is_valid()).to_pylist(), spellings.drop_null().to_pylist(), strict=True)
-    )
+    misspelt = unknown.filter(spellings.is_valid())
+    suspects = dict(zip(misspelt.to_pylist(), spellings.drop_null().to_pylist(), strict=True))
     done = set(tombstones.among(pa.array(suspects, pa.string())).to_pylist())
     if problems := [
         f"The store has no user {given!r}, but it has {like!r}."
@@ -184,7 +183,7 @@ def _among(ids: pa.Array, others: pa.Array, invert: bool = False) -> pa.Array:
 
 
 def _retained_parts(store: Store, tables: Iterable[str]) -> list[tuple[str, str]]:
-    retained: list[Release] = store.retained()
+    retained = store.retained()
     return sorted({(table, part) for table in tables for one in retained for part in one.parts.get(table, [])})
 
 

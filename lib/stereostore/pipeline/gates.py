@@ -4,7 +4,7 @@ A release is compared with a *baseline*, not with the last night, so that many s
 """
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import hypot
 
 from stereostore.config.operations import Gates
@@ -62,7 +62,7 @@ def on_inputs(release: Release, baseline: Figures, limits: Gates, newest: dateti
     if (days := limits.max_age_days) is not None:
         if newest is None:
             found.append("gates.max_age_days is set, but no interaction has a real time")
-        elif (age := (release.date - newest).total_seconds() / 86_400) > days:
+        elif (age := (release.date - newest) / timedelta(days=1)) > days:
             found.append(f"the newest interaction is {age:.1f} days old; gates.max_age_days is {days:g}")
     return found
 

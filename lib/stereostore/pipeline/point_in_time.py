@@ -86,10 +86,8 @@ class PointInTimeJoin:
         found = versions.rows.select(self._columns(versions.rows.column_names))
         tables = [found.take(pa.array(places, mask=places < 0))]
         if self.activity:
-            items, events = (
-                self._taste_items,
-                events_of(self._read("user_state", ["user_id", "items", "times", "undoes"])),
-            )
+            items = self._taste_items
+            events = events_of(self._read("user_state", ["user_id", "items", "times", "undoes"]))
             tables.append(activity_as_of(self.entity, events, ids, moments, items))
         added = pd.concat([table.to_pandas() for table in tables], axis=1).add_prefix(f"{self.entity}_")
         self._check_free(added.columns, rows.columns)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from stereostore.config.model import Model
 from stereostore.data import Dataset
 from stereostore.model import TwoStage, batch
-from stereostore.stereotypes.rows import list_array
+from stereostore.stereotypes.rows import vector_array
 
 SOURCE = "meta"
 
@@ -45,8 +45,7 @@ def context_tables(model: TwoStage, data: Dataset, user_ids: pa.Array) -> Iterat
     def parts(key: str, ids: pa.Array, vectors: Any) -> Iterator[pa.Table]:
         for part in batch.parts_of(len(ids)):
             found = vectors(np.arange(len(ids))[part]).items()
-            lists = {name: list_array(np.arange(len(one) + 1) * one.shape[1], one.ravel()) for name, one in found}
-            yield pa.table({key: ids[part], **lists})
+            yield pa.table({key: ids[part]} | {name: vector_array(one) for name, one in found})
 
     shared = source.retriever
     context = shared.sources["context"]

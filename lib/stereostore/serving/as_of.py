@@ -31,10 +31,8 @@ class CoordinateVersions:
     """
 
     def __init__(self, history: pa.Table, earliest: bool) -> None:
-        self.rows, self._earliest = (
-            history.sort_by([("valid_from", "ascending"), ("release_id", "ascending")]),
-            earliest,
-        )
+        self.rows = history.sort_by([("valid_from", "ascending"), ("release_id", "ascending")])
+        self._earliest = earliest
         ids = pc.dictionary_encode(self.rows.column(0).combine_chunks())
         self.ids, self._times = IdIndex(ids.dictionary), epoch_seconds(self.rows["valid_from"])
         self._timeline = Timeline(ids.indices.to_numpy(), self._times)

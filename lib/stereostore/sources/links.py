@@ -14,6 +14,7 @@ from stereostore.sources.parsing import parsed_rows
 from stereostore.sources.sql import as_text, literal
 from stereostore.sources.table import NOTHING, Table
 
+WELL_FORMED = "user_id IS NOT NULL AND item_id IS NOT NULL AND NOT malformed"
 CLOCK_SKEW = timedelta(days=1)
 """How far an event may lie in the future, as one does whose local time is read as UTC."""
 
@@ -44,8 +45,7 @@ class Log:
         rows = parsed_rows(table, user_id | item_id | measures.plain | event, measures.parsers)
         rows = table.keep_if_needed(users.without_forgotten(rows, "user_id"), parsed=bool(measures.parsers))
         rows = rows.selectExpr("*", f"{seconds} AS seconds", f"{_meaning(source)} AS meaning")
-        usable = "user_id IS NOT NULL AND item_id IS NOT NULL AND NOT malformed"
-        usable += " AND (meaning.weight > 0 OR meaning.hides OR meaning.undoes)"
+        usable = f"{WELL_FORMED} AND (meaning.weight > 0 OR meaning.hides OR meaning.undoes)"
         cut = moments.as_of or (moments.until if source.time_unit != "order" else None)
         if cut:
             later = f"(seconds <= {_seconds(cut)}) IS NOT TRUE"
@@ -115,13 +115,7 @@ def _event_column(table: Table, source: Interactions) -> tuple[dict[str, str], l
         return {"event": NOTHING.sql}, []
     message = f"{source.event!r} has <values> that `interactions.events` does not name"
     remedy = "Name each there, with `{weight: 0, hides: false}` for one to ignore."
-    unnamed = Check(
-        "meaning IS NULL AND user_id IS NOT NULL AND item_id IS NOT NULL AND NOT malformed",
-        message,
-        remedy,
-        ANY,
-        example="event",
-    )
+    unnamed = Check(f"meaning IS NULL AND {WELL_FORMED}", message, remedy, ANY, example="event")
     return {"event": f"coalesce(trim({as_text(column.sql, column.kind)}), '')"}, [unnamed]
 
 

@@ -68,9 +68,8 @@ def read_metadata(ids: Ids, id_column: IdColumn, features: FeatureColumns) -> Da
         part = "columns" if spec.type == "location" else "flags" if getattr(spec, "flags", ()) else "column"
         fields = [table.field(path, f"{key}.{part}") for path in columns_of(name, spec)]
         inputs = [_cut(field, spec) for field in fields]
-        parsers[column] = Parser(
-            inputs, partial(_parse, name, spec, [field.rest for field in fields]), TYPES[spec.type]
-        )
+        paths = [field.rest for field in fields]
+        parsers[column] = Parser(inputs, partial(_parse, name, spec, paths), TYPES[spec.type])
         if NOTHING not in fields:
             checks += _feature_checks(column, key, name, spec, fields[0].kind == StringType(), ids.entity == "item")
             # A field that no row's text has is a column that is absent.
@@ -129,9 +128,8 @@ def _item_columns(table: Table, items: ItemSource, checks: list[Check]) -> dict[
         checks.append(Check("available_text IS NOT NULL", message, remedy, ANY, example="available_text"))
         checks.append(Check("available IS NULL", f"{items.available!r} is missing in <rows>"))
     if shown := [table.column(name, "items.display") for name in dict.fromkeys(items.display)]:
-        columns["display"] = (
-            f"array({', '.join(f'left({as_text(sql, kind)}, {MAX_DISPLAY})' for sql, kind, _ in shown)})"
-        )
+        texts = (f"left({as_text(sql, kind)}, {MAX_DISPLAY})" for sql, kind, _ in shown)
+        columns["display"] = f"array({', '.join(texts)})"
     return columns
 
 

@@ -34,7 +34,8 @@ class Part(NamedTuple):
         """From a frame with the source's own names. `malformed` says that its last column is MALFORMED."""
         names = frame.columns[: -1 if malformed else None]
         columns = positional(names)
-        frame = frame.selectExpr("*", FILE if files else "''").toDF(*columns, *[MALFORMED] * malformed, "_file")
+        helpers = [MALFORMED, "_file"] if malformed else ["_file"]
+        frame = frame.selectExpr("*", FILE if files else "''").toDF(*columns, *helpers)
         faults = [MALFORMED if malformed else "string(null) AS _malformed", "string(null) AS _swallowed"]
         return cls(frame.selectExpr(*columns, "_file", *faults), names, files)
 

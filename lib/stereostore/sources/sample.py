@@ -21,17 +21,16 @@ from stereostore.values.fields import descend, is_list
 
 SAMPLE_ROWS = 10_000
 SAMPLE_BYTES = 2**22
+LAYOUT_ROWS = 50
+"""The rows from which the delimiter and any titles are guessed."""
 
 
 def sample(spark: SparkSession, key: str, location: str) -> tuple[Place, dict, dict[str, pa.Array]]:
     """The table's place, the keys that it needs, and its first rows by column. Nested fields get dotted names."""
     keys: dict = {"source": location}
     if Path(location).is_file() and not format_of(location):
-        keys |= (
-            {"format": "parquet"}
-            if first_bytes(spark, str(Path(location).resolve()), 4) == b"PAR1"
-            else {"delimiter": ","}
-        )
+        is_parquet = first_bytes(spark, str(Path(location).resolve()), 4) == b"PAR1"
+        keys |= {"format": "parquet"} if is_parquet else {"delimiter": ","}
     place = locate(load_config({"store": ".", "items": {"source": ".", "id": ""}}), key, TableSource(**keys))
     try:
         if place.format in ("csv", "json"):
@@ -73,12 +72,12 @@ def _text_layout(start: bytes, kind: str) -> dict:
         return layout | ({} if first.endswith(("}", "}]")) else {"multiline": True})
 
     def regularity(delimiter: str) -> tuple[bool, float, int]:
-        widths = Counter(map(len, islice(text_rows(text, delimiter), 50)))
+        widths = Counter(map(len, islice(text_rows(text, delimiter), LAYOUT_ROWS)))
         width, count = max(widths.items(), key=lambda pair: pair[::-1], default=(0, 0))
         return width > 1, count / max(widths.total(), 1), width
 
     delimiter = max((",", "\t", ";", "::", "|"), key=regularity)
-    width, rows = regularity(delimiter)[-1], list(islice(text_rows(text, delimiter), 50))
+    width, rows = regularity(delimiter)[-1], list(islice(text_rows(text, delimiter), LAYOUT_ROWS))
     # A title is narrower than the table, or a spreadsheet has padded it with empty cells.
     full = (len(row) == width and 2 * sum(map(bool, row)) >= width and (width < 2 or any(row[1:])) for row in rows)
     titles = next((index for index, is_full in enumerate(full) if is_full), 0)

@@ -113,18 +113,16 @@ class Table:
         if not rest or kind == StringType():
             return Field(sql, kind, rest)
         if isinstance(kind, MapType) and kind.keyType == StringType():
-            return Field(
-                loose_lookup(sql, rest) if kind.valueType == StringType() else f"{sql}[{literal(rest)}]", kind.valueType
-            )
+            value = loose_lookup(sql, rest) if kind.valueType == StringType() else f"{sql}[{literal(rest)}]"
+            return Field(value, kind.valueType)
         struct = kind.elementType if isinstance(kind, ArrayType) else kind
         if not (isinstance(struct, StructType) and (found := find(rest, struct.names))):
             return None
         child: StructField = struct[found[0]]
         sql, inner = f"{sql}[{literal(child.name)}]", child.dataType
         if isinstance(kind, ArrayType):
-            sql, inner = (
-                (f"flatten(array_compact({sql}))", inner) if isinstance(inner, ArrayType) else (sql, ArrayType(inner))
-            )
+            sql = f"flatten(array_compact({sql}))" if isinstance(inner, ArrayType) else sql
+            inner = inner if isinstance(inner, ArrayType) else ArrayType(inner)
         return self._nested(Field(sql, inner, found[1]), is_id)
 
     def unless_null(self, sql: str) -> str:
@@ -141,11 +139,10 @@ class Table:
             texts = {field.sql for field in self.used} if self.format == "csv" else {"_malformed"}
             garbled = [f"contains(make_valid_utf8({text}), '\\ufffd')" for text in texts if not self.source.encoding]
             escaped = [f"startswith({text}, '\"') AND contains({text}, '\\\\\"')" for text in texts]
+            escaped = escaped if self.source.quote and not self.source.escape else []
             faults |= {
                 "garbled": " OR ".join([*sorted(garbled), "false"]),
-                "escaped": " OR ".join(
-                    [*sorted(escaped if self.source.quote and not self.source.escape else ()), "false"]
-                ),
+                "escaped": " OR ".join([*sorted(escaped), "false"]),
                 "swallowed": "_swallowed IS NOT NULL",
                 "bad_row": "left(make_valid_utf8(coalesce(_malformed, _swallowed)), 60)",
             }

@@ -6,6 +6,8 @@ from stereostore.stereotypes.definition import Definition
 from stereostore.stereotypes.feature import Stereotype
 
 SHOWN = 8
+MAX_SPELT_OUT = 12
+"""A group with more labels is shown by its name."""
 
 
 def differences(old: Definition, new: Definition, shares: Mapping[tuple[str, int], float]) -> list[str]:
@@ -46,8 +48,8 @@ def _meaning(one: Stereotype) -> Stereotype | frozenset[str]:
 
 
 def _words(one: Stereotype) -> str:
-    return ", ".join(one.labels) if one.labels and len(one.labels) <= 12 else one.name
+    return ", ".join(one.labels) if one.labels and len(one.labels) <= MAX_SPELT_OUT else one.name
 
 
 def _some(lines: list[str]) -> list[str]:
-    return lines[:SHOWN] + [f"  and {len(lines) - SHOWN} more"] * (len(lines) > SHOWN)
+    return lines if len(lines) <= SHOWN else [*lines[:SHOWN], f"  and {len(lines) - SHOWN} more"]

@@ -41,7 +41,7 @@ def kde(values: np.ndarray, counts: np.ndarray, width: float) -> Density:
 
 
 def persistence(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Peaks, the most persistent first, and how far the water falls before each joins a higher one."""
+    """Peaks, the most persistent first, and the height of each above the saddle that joins it to a higher one."""
     from scipy.signal import find_peaks
 
     peaks, found = find_peaks(np.pad(heights, 1), prominence=0)

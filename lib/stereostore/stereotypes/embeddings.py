@@ -10,16 +10,8 @@ from stereostore.config.features import VectorSpec
 from stereostore.errors import InputError
 from stereostore.stereotypes import clusters
 from stereostore.stereotypes.clusters import Sample
-from stereostore.stereotypes.feature import (
-    Block,
-    Entries,
-    Evidence,
-    Feature,
-    FitOptions,
-    Stereotype,
-    list_lengths,
-    nested,
-)
+from stereostore.stereotypes.feature import Block, Entries, Evidence, Feature, FitOptions, Stereotype, nested
+from stereostore.values.fields import list_lengths
 
 
 class Embedding(Feature):

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 from pydantic import BaseModel, ConfigDict
 
@@ -166,10 +165,6 @@ def distinct(rows: np.ndarray, columns: np.ndarray) -> Entries:
 
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-
-
-def list_lengths(column: pa.Array) -> np.ndarray:
-    return pc.list_value_length(column).fill_null(0).to_numpy()
 
 
 def assemble(features: Sequence[Feature], blocks: Sequence[Block], rows: int) -> Features:

@@ -21,12 +21,12 @@ from stereostore.stereotypes.feature import (
     Stereotype,
     distinct,
     leading,
-    list_lengths,
     nested,
 )
 from stereostore.stereotypes.grouping import Cooccurrence
 from stereostore.stereotypes.sentences import SentenceModel
 from stereostore.stereotypes.vocabulary import Counts, Worded, Words, key_of
+from stereostore.values.fields import list_lengths
 
 ONE_PASS = 5000
 """Up to this many labels are paired as they are counted."""
@@ -77,11 +77,9 @@ class Labels(Worded):
 
     @staticmethod
     def second_pass(spec: LabelsSpec, tally: LabelCounts) -> Callable[[pa.Array], Cooccurrence] | None:
-        return (
-            None
-            if tally.together
-            else partial(_cooccurrence, spec, _grouped(spec, _vocabulary(spec, tally, FitOptions())[0]))
-        )
+        if tally.together:
+            return None
+        return partial(_cooccurrence, spec, _grouped(spec, _vocabulary(spec, tally, FitOptions())[0]))
 
     @classmethod
     def fit(
@@ -96,14 +94,7 @@ class Labels(Worded):
             groups, reason = grouping.groups(tree, grouping.cut(tree), len(labels)), "the iteration ratio only rises"
             parents = [None] * len(groups)
         else:
-            positions = {key: position for position, key in enumerate(seen.labels)}
-            together, apart = (
-                [
-                    [positions[key] for label in rule if (key := key_of(spec, _cased(spec, label))) in positions]
-                    for rule in rules
-                ]
-                for rules in (spec.together, spec.apart)
-            )
+            together, apart = (_positions(spec, rules, seen.labels) for rules in (spec.together, spec.apart))
             meanings = model.encode(labels) if model and labels else None
             (groups, parents), reason = hierarchy.find(seen, meanings, together, apart), "no labels clearly go together"
         if all(len(group) == 1 for group in groups):
@@ -136,7 +127,8 @@ class Labels(Worded):
             return nested(_short_names(named, self.parents), named, self.parents)
         own = len(named) - self.pools
         names = [_listed(labels, " + ") for labels in named[:own]]
-        names += [f"(rare) {_listed(labels, ' / ')}" for labels in named[own:-1]] + ["(any label)"] * bool(self.pools)
+        names += [f"(rare) {_listed(labels, ' / ')}" for labels in named[own:-1]]
+        names += ["(any label)"] if self.pools else []
         return list(map(Stereotype, names, named))
 
     def find(self, name: str) -> int | None:
@@ -182,8 +174,14 @@ def _cased(spec: LabelsSpec, label: str) -> str:
     return label.lower() if spec.lowercase else label
 
 
+def _positions(spec: LabelsSpec, rules: tuple[tuple[str, ...], ...], keys: list[str]) -> list[list[int]]:
+    """Each rule's labels as positions among the keys, without those that are absent."""
+    known = {key: position for position, key in enumerate(keys)}
+    return [[known[key] for label in rule if (key := key_of(spec, _cased(spec, label))) in known] for rule in rules]
+
+
 def _listed(labels: list[str], joint: str) -> str:
-    return joint.join(labels[:4] + [f"{len(labels) - 4} more"] * (len(labels) > 4))
+    return joint.join(labels if len(labels) <= 4 else [*labels[:4], f"{len(labels) - 4} more"])
 
 
 def _vocabulary(spec: LabelsSpec, tally: Counts, options: FitOptions) -> tuple[list[str], tuple[str, ...], list[str]]:

@@ -18,6 +18,7 @@ from stereostore.stereotypes.rounding import microaggregate, widened
 
 MIN_MODE_SHARE = 0.04
 MIN_COVERAGE = 0.6
+"""A number is of Type I if two or more modes each hold the first share of the rows, and together the second."""
 LOG_SPAN = 30
 """The ratio of the 95th to the 5th percentile from which a number is put on a log scale."""
 SIGN = np.uint64(1 << 63)

@@ -42,19 +42,19 @@ def scrub(definition: Definition, rows: Iterable[pa.Table | pa.RecordBatch] | No
     """
     encoder, content = definition.user, json.loads(definition.json)
     spans, raw_spans = encoder.spans("stereotypes"), encoder.spans("raw")
-    populations, holders = (np.zeros(len(encoder.columns(which)), int) for which in ("stereotypes", "raw"))
+    populations, raw_counts = (np.zeros(len(encoder.columns(which)), int) for which in ("stereotypes", "raw"))
     scaled = {name: [np.zeros(0)] for name, one in encoder.features.items() if isinstance(one, Number)}
     users = 0
     for batch in rows or ():
         found, users = features(encoder, pa.table(batch)), users + len(batch)
         populations += np.bincount(found.stereotypes.indices, minlength=len(populations))
-        holders += np.bincount(found.raw.indices, minlength=len(holders))
+        raw_counts += np.bincount(found.raw.indices, minlength=len(raw_counts))
         for name in scaled:
             scaled[name].append(scaled_values(found.raw[:, raw_spans[name]]))
     for name, feature in encoder.features.items():
         changes: dict = {}
         if isinstance(feature, Worded) and not (rows is None and feature.private):
-            counts = np.ones_like(holders) if rows is None else holders
+            counts = np.ones_like(raw_counts) if rows is None else raw_counts
             changes = _words(feature, counts[raw_spans[name]], users)
         elif isinstance(feature, Number):
             changes = _number(feature, np.sort(np.concatenate(scaled[name])))
@@ -114,9 +114,8 @@ def _words(feature: Worded, counts: np.ndarray, users: int) -> dict:
             vocabulary[position] = REMOVED
         elif feature.shows(word := vocabulary[position]) and word != REMOVED:
             vocabulary[position] = withheld(key_of(feature.spec, word))
-    return {"vocabulary": vocabulary} | (
-        {"everywhere": ()} if isinstance(feature, Labels) and users < MIN_USERS else {}
-    )
+    emptied = {"everywhere": ()} if isinstance(feature, Labels) and users < MIN_USERS else {}
+    return {"vocabulary": vocabulary} | emptied
 
 
 def _number(feature: Number, scaled: np.ndarray) -> dict:
@@ -126,20 +125,20 @@ def _number(feature: Number, scaled: np.ndarray) -> dict:
     (low, high), values = feature.bulk, feature.unscale(scaled)
     span = high - low or max(abs(low), 1)
 
-    def holders(value: float) -> range:
+    def users_at(value: float) -> range:
         (place,) = feature.scale(np.array([value]))
         return range(*np.searchsorted(scaled, [place - TOLERANCE, place + TOLERANCE]))
 
     def moved(edges: list[float]) -> list[float]:
         found: list[float] = []
         for edge in edges:
-            if len(at := holders(edge)) < MIN_USERS or not low < edge <= high:
+            if len(at := users_at(edge)) < MIN_USERS or not low < edge <= high:
                 below = values[: at.start][-1:].clip(max=edge).tolist()
                 edge = between(max([edge - SHIFT * span, *below, *found[-1:]]), edge)
             found.append(edge)
         return found
 
-    counts = len(holders(low)), len(holders(high))
+    counts = len(users_at(low)), len(users_at(high))
     rare = counts[0] < MIN_USERS or feature.seen[0] != low, counts[1] < MIN_USERS or feature.seen[1] != high
     changes: dict = {"scrubbed": True}
     if feature.scrubbed:

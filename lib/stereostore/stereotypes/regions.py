@@ -8,22 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from stereostore.config.features import LocationSpec
-from stereostore.stereotypes.feature import (
-    MIN_USERS,
-    Block,
-    Entries,
-    Evidence,
-    Feature,
-    FitOptions,
-    Stereotype,
-    list_lengths,
-)
+from stereostore.stereotypes.feature import MIN_USERS, Block, Entries, Evidence, Feature, FitOptions, Stereotype
 from stereostore.stereotypes.histogram import Histogram
+from stereostore.values.fields import list_lengths
 
 SIZES = (8, 64, 512)
+"""The number of regions at each level."""
 MIN_POPULATION = 10
 """The least mean population of a level's regions."""
+LLOYD_STEPS = 8
+"""Few are needed, since the regions start out already divided by their scatter."""
 BITS = 24
+"""Of a latitude and of a longitude, which gives cells of a metre or two."""
 CORNER, SPAN = np.array([-90, -180]), np.array([180, 360])
 
 
@@ -120,7 +116,7 @@ def _centres(points: np.ndarray, counts: np.ndarray, size: int, least: int) -> l
     nearest = np.empty(len(points), int)
     for number, (*_, members, _) in enumerate(regions):
         nearest[members] = number
-    for _ in range(8):
+    for _ in range(LLOYD_STEPS):
         sums = np.stack([np.bincount(nearest, counts * axis) for axis in points.T], 1)
         populations = np.bincount(nearest, counts)
         sums = sums[populations >= least] if populations.max() >= least else sums.sum(0, keepdims=True)

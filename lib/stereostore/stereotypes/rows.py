@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from stereostore.arrays import from_rows, indptr_of
 from stereostore.data import Features
 from stereostore.stereotypes.encoder import Encoder
-from stereostore.stereotypes.feature import assemble, contiguous, list_lengths
+from stereostore.stereotypes.feature import assemble, contiguous
+from stereostore.values.fields import list_lengths
 
 VECTORS = pa.schema(
     {
@@ -33,13 +34,11 @@ def vectors(encoder: Encoder, typed: pa.Table) -> pa.Table:
     found = assemble(list(encoder.features.values()), blocks, size)
     columns = [list_array(m.indptr, values) for m in (found.stereotypes, found.raw) for values in (m.indices, m.data)]
     for part in found.points, found.vectors:
-        block = np.empty((size, 0)) if part is None else part
-        columns.append(list_array(np.arange(size + 1) * block.shape[1], block.ravel()))
+        columns.append(vector_array(np.empty((size, 0)) if part is None else part))
     for flags in [block.missing for block in blocks], [block.unknown for block in blocks]:
         rows, which = np.nonzero(np.array(flags).reshape(len(blocks), size).T)
-        columns.append(
-            list_array(np.searchsorted(rows, np.arange(size + 1)), pa.array(encoder.features, "string").take(which))
-        )
+        names = pa.array(encoder.features, "string").take(which)
+        columns.append(list_array(np.searchsorted(rows, np.arange(size + 1)), names))
     return pa.table(columns, VECTORS.names).cast(VECTORS)
 
 
@@ -89,6 +88,11 @@ def features(encoder: Encoder, rows: pa.Table) -> Features:
 
 def list_array(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
+
+
+def vector_array(vectors: np.ndarray) -> pa.Array:
+    """A list for each row."""
+    return list_array(np.arange(len(vectors) + 1) * vectors.shape[1], vectors.ravel())
 
 
 def flatten(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:

@@ -90,9 +90,8 @@ class Folder:
         name, folder = archive(table), f"part={part}/{secrets.token_hex(4)}"
         if not (delta := self._open_own(name)):
             self._open_own(table)  # refused now, the name leaves nothing behind for later commands to trip over
-        held, empty = (
-            (_columns(json.loads(delta.schema().to_json())["fields"]), not delta.count()) if delta else ([], True)
-        )
+        held = _columns(json.loads(delta.schema().to_json())["fields"]) if delta else []
+        empty = not (delta and delta.count())
         if isinstance(rows, pa.Table | pa.RecordBatchReader | ds.Scanner):
             batches = rows if isinstance(rows, pa.RecordBatchReader) else rows.to_reader()
             fixed = {} if empty else {field["name"]: field for field in held}

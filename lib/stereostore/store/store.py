@@ -218,10 +218,8 @@ class Store:
         retained, stored = self.retained(), {table: self.tables.parts(table) for table in KEYS}
 
         def expired(names: Iterable[str], held: Iterable[str | None]) -> list[str]:
-            unheld = set(names) - set(held)
-            return sorted(
-                name for name in unheld if name and (not self.in_flight(name) or name.startswith(ended or " "))
-            )
+            unheld = {name for name in names if name} - set(held)
+            return sorted(name for name in unheld if not self.in_flight(name) or (ended and name.startswith(ended)))
 
         # A bundle is the store's if one of its runs had that id, or if it has the name of a rebuilt one.
         runs = {*self.releases(), *(part for parts in stored.values() for part in parts)}

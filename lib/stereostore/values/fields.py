@@ -61,10 +61,14 @@ def is_text(column: pa.Array) -> bool:
     return column.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def list_lengths(lists: pa.Array) -> np.ndarray:
+    """A null list has the length 0."""
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
 def flattened(rows: np.ndarray, lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """The elements of the lists, each with the row of its list."""
-    lengths = np.nan_to_num(pc.list_value_length(lists).to_numpy(zero_copy_only=False)).astype(np.int64)
-    return rows.repeat(lengths), lists.flatten()
+    return rows.repeat(list_lengths(lists)), lists.flatten()
 
 
 def descend(column: pa.Array, path: str) -> pa.Array:
@@ -79,7 +83,7 @@ def descend(column: pa.Array, path: str) -> pa.Array:
         return pc.map_lookup(column, pa.scalar(path, column.type.key_type), "first")
     if is_list(column):
         lists = column.cast(pa.list_(column.type.value_type))
-        offsets = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
+        offsets = np.append(0, list_lengths(lists).cumsum())
         return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), descend(lists.flatten(), path))
     if is_text(column):
         return pa.array([_in_text(text, path) for text in column.to_pylist()], pa.string())

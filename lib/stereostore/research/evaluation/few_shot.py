@@ -98,9 +98,8 @@ def compete(
         yield _tuned(model, list(kind.variants(timeless, settings, None)), split)
     if served:
         progress("the served model")
-        yield Outcome(
-            SERVED, own.features, TwoStage.fit(split.past, settings).recommend(split.test.users, LENGTH).items
-        )
+        fitted = TwoStage.fit(split.past, settings)
+        yield Outcome(SERVED, own.features, fitted.recommend(split.test.users, LENGTH).items)
     if trials:
         yield from _with_torch(split, settings, trials, seed, progress, served, ablations)
 
@@ -116,19 +115,14 @@ def _with_torch(
     yield _tuned("lightgcn", [variant for fit in fits for variant in fit.variants()], split)
 
     progress("the sources, without the users of the episodes")
-    settings, width, horizon = (
-        own.model_copy(update={"meta": trials[0]}),
-        trials[0].candidates,
-        period_of(split.past, own),
-    )
+    settings = own.model_copy(update={"meta": trials[0]})
+    width, horizon = trials[0].candidates, period_of(split.past, own)
     folds = training.training_folds(split.past, settings, horizon, seed)
     retriever, chosen, best = tasks.fit_sources(split.past, settings, horizon), dict[str, Meta](), dict[str, Any]()
     every = tasks.signal_names(retriever, split.past.users)
     subsets = {f"_no_{part}": [n for n in every if not any(w in n for w in words)] for part, words in ABLATIONS.items()}
-    for suffix, names in {
-        "": every,
-        **{key: one for key, one in subsets.items() if ablations and one != every},
-    }.items():
+    variants = {"": every} | {key: one for key, one in subsets.items() if ablations and one != every}
+    for suffix, names in variants.items():
         answered = [training.Answered.of(part, names, width) for part in (folds, [(retriever, split.validation)])]
         test, learners = tasks.Tasks.of(retriever, split.test.users, names, width), learners_of(trials[0])
         if ablations and not suffix:
@@ -149,11 +143,8 @@ def _with_torch(
 
 def _tuned(model: str, variants: Sequence[Any], split: UserSplit) -> Outcome:
     """At each support size, by the variant that validates best there."""
-    lists, quality, sizes = (
-        np.full((len(split.test), LENGTH), -1),
-        list[tuple[int, float]](),
-        split.test.users.history.lengths,
-    )
+    lists, sizes = np.full((len(split.test), LENGTH), -1), split.test.users.history.lengths
+    quality: list[tuple[int, float]] = []
     for shots in np.unique(sizes).tolist():
         asked, best = split.validation.take(np.flatnonzero(split.validation.users.history.lengths == shots)), 0
         if len(asked):

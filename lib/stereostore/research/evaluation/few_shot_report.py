@@ -61,10 +61,8 @@ def report(measurements: list[Measurement], validation: list[tuple[str, int, flo
         blocks.append(table(results[main & ~whole & ndcg], ["scale", "model"], "shots"))
     if not main.all():
         blocks.append("NDCG@10 with one part dropped:")
-        ablations = results[whole & ndcg & results.model.str.startswith(tuple(LEARNERS))].sort_values(
-            "model", kind="stable"
-        )
-        blocks.append(table(ablations, ["model"], "shots"))
+        ablations = results[whole & ndcg & results.model.str.startswith(tuple(LEARNERS))]
+        blocks.append(table(ablations.sort_values("model", kind="stable"), ["model"], "shots"))
     pairs = [(SERVED, BASELINES)]
     if taught:
         pairs += [(str(checks[LEARNERS].mean().idxmax()), [*BASELINES, SERVED]), (SERVED_META, [SERVED])]

@@ -84,13 +84,13 @@ def _stability(data: Snapshot, methods: dict[str, Specs], rounds: int, seed: int
 
 
 def _power(data: Snapshot, history: History, encoders: dict[str, Encoder], seed: int) -> Chapter:
-    aimless = replace(history, items=np.random.default_rng(seed).integers(history.n_items, size=len(history.items)))
+    at_random = replace(history, items=np.random.default_rng(seed).integers(history.n_items, size=len(history.items)))
     rows = []
     for method, encoder in encoders.items():
         for name, feature in encoder.features.items():
             if feature.stereotypes and (method == "config" or feature.spec.type == "labels"):
                 flags = feature.encode(data.items[name]).stereotypes
-                chance = {"indifferent by chance": preferences(aimless, flags)["indifferent users"]}
+                chance = {"indifferent by chance": preferences(at_random, flags)["indifferent users"]}
                 rows.append({"feature": name, "method": method, **preferences(history, flags), **chance})
     text = (
         f"A user has a preference if a stereotype's share of the catalogue is outside the {CONFIDENCE:.0%} "
@@ -109,9 +109,8 @@ def _k_modes(name: str, labels: list[str], flags: sp.csr_array, encoders: dict[s
         groups = label_groups(encoder.features[name])
         found[f"stereotypes ({method})"] = [[label for label in labels if label in group] for group in map(set, groups)]
     for start in ("Huang", "Cao"):
-        centres = (
-            k_modes(min(MODES, len(sample)), init=start, n_init=1, random_state=seed).fit(sample).cluster_centroids_
-        )
+        model = k_modes(min(MODES, len(sample)), init=start, n_init=1, random_state=seed)
+        centres = model.fit(sample).cluster_centroids_
         found[f"k-modes ({start})"] = [[labels[at] for at in np.flatnonzero(centre)] for centre in centres]
     rows = [
         [method, len(set().union(*groups)), " / ".join(" + ".join(group) for group in groups if group)]

@@ -113,9 +113,8 @@ class Trial:
 
     def _lists(self, fitted: Fitted, n: int) -> np.ndarray:
         options = {"new": self.split.entity == "item"} if isinstance(fitted.model, TwoStage) else {}
-        return fitted.model.recommend(
-            fitted.users.take(self.split.test_users), n, self.split.candidates, **options
-        ).items
+        users = fitted.users.take(self.split.test_users)
+        return fitted.model.recommend(users, n, self.split.candidates, **options).items
 
     def _errors(self, fitted: Fitted) -> np.ndarray:
         test, known, model = self._rated, self._known_ratings, fitted.model
