@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stereostore.data import Users, draw
-from stereostore.data.metrics import gains, ideal_dcg
+from stereostore.data.metrics import gains
 from stereostore.data.splits import Questions
 from stereostore.model.ranker import Examples
 from stereostore.model.retrieval import VOTES, Candidates, Retriever
@@ -14,7 +14,7 @@ from stereostore.model.stage import Stage
 
 MISSES = 36
 """About how many of a query's candidates a ranker trains on, besides the hits."""
-MOST_HITS = 8
+MOST_HITS = 16
 """A query with more hits is thinned to about this many."""
 
 
@@ -42,8 +42,7 @@ def examples(shared: tuple[Retriever, Stage, Questions, int], rows: np.ndarray) 
     # The votes depend on the other candidates, so a ranker that read them could not score one pair alone.
     names = found.names if stage.new else [*found.names, VOTES]
     sizes = keep.sum(axis=1)
-    weights = 1 / ideal_dcg(questions.truth) / np.sqrt(share[:, 0])
     order = np.argsort(~keep, axis=1, kind="stable")[:, : max(sizes.max(), 1)]
     items, votes, kept = (np.take_along_axis(part, order, axis=1) for part in (found.items, found.votes, keep))
     values = replace(found, items=items, votes=votes).values(names)[:, kept]
-    return Examples(names, values, hits[keep], sizes[sizes > 0], weights[sizes > 0])
+    return Examples(names, values, hits[keep], sizes[sizes > 0])

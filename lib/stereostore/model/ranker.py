@@ -37,8 +37,6 @@ class Examples:
     labels: np.ndarray
     sizes: np.ndarray
     """The number of examples of each query. They are adjacent."""
-    weights: np.ndarray
-    """Of each query."""
 
     @classmethod
     def joined(cls, parts: list["Examples"], offered: set[str]) -> "Examples":
@@ -48,15 +46,15 @@ class Examples:
         for part, start in zip(parts, indptr_of(np.array([len(part.labels) for part in parts])), strict=False):
             for name in set(part.names) & set(names):
                 values[names.index(name), start : start + len(part.labels)] = part.values[part.names.index(name)]
-        rest = ((part.labels, part.sizes, part.weights) for part in parts)
+        rest = ((part.labels, part.sizes) for part in parts)
         return cls(names, values, *map(np.concatenate, zip(*rest, strict=True)))
 
 
 class _Loss:
     """The logistic loss with a free intercept for each query, so that nothing is spent on telling users apart."""
 
-    def __init__(self, labels: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> None:
-        self.labels, self.weights = labels.astype(np.float32), np.repeat(weights, sizes).astype(np.float32)
+    def __init__(self, labels: np.ndarray, sizes: np.ndarray) -> None:
+        self.labels = labels.astype(np.float32)
         self.sizes, self.starts = sizes, indptr_of(sizes)[:-1]
         hits = self.total(self.labels)
         self.intercepts = np.log((hits + 0.1) / (self.sizes - hits + 0.1)).astype(np.float32)
@@ -65,7 +63,7 @@ class _Loss:
         """After moving the intercepts some steps of Newton's method."""
         for step in range(steps + 1):
             chances = 0.5 + 0.5 * np.tanh((margins + np.repeat(self.intercepts, self.sizes)) / 2)
-            slopes, curvatures = (chances - self.labels) * self.weights, chances * (1 - chances) * self.weights
+            slopes, curvatures = chances - self.labels, chances * (1 - chances)
             if step < steps:
                 self.intercepts -= (self.total(slopes) / (self.total(curvatures) + 1e-2)).clip(-2, 2)
         return slopes, curvatures
@@ -93,7 +91,7 @@ class Ranker:
         names, values = [examples.names[row] for row in varying], examples.values[varying]
         sample = np.abs(values[:, :: len(examples.labels) // 20_000 + 1])
         knees = np.array([_knee(row[row > 0], NEW_ITEM_KNEE if comparable else KNEE) for row in sample], np.float32)
-        examples = replace(examples, names=names, values=values, weights=examples.weights / examples.weights.mean())
+        examples = replace(examples, names=names, values=values)
         slopes = _slopes(examples, knees, comparable)
         if comparable:
             used = np.flatnonzero(slopes.any(axis=0) | (np.array(names) == LENGTH))
@@ -101,7 +99,7 @@ class Ranker:
         import xgboost
 
         linear = cls(names, knees, slopes)
-        margins, loss = linear._linear(values), _Loss(examples.labels, examples.sizes, examples.weights)
+        margins, loss = linear._linear(values), _Loss(examples.labels, examples.sizes)
         loss.intercepts -= loss.total(margins) / loss.sizes
         loss.derivatives(margins, steps=4)
         parameters = TREES | {"base_score": 0, "nthread": 1, "seed": 0}
@@ -151,21 +149,21 @@ def _knee(sizes: np.ndarray, quantile: float) -> float:
 
 def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarray:
     """(bands, names). Scores that are to be compared between users have the same slopes in every band."""
-    labels, sizes, weights, starts = examples.labels, examples.sizes, examples.weights, indptr_of(examples.sizes)[:-1]
+    labels, sizes, starts = examples.labels, examples.sizes, indptr_of(examples.sizes)[:-1]
     inputs = np.arcsinh(examples.values / knees[:, None])
     inputs -= np.repeat(np.add.reduceat(inputs, starts, axis=1) / sizes.astype(np.float32), sizes, axis=1)
     spreads = inputs.std(axis=1)
     spreads[spreads < 1e-4] = np.inf  # a signal of the user alone cannot order their candidates
     inputs /= spreads[:, None]
     least, zeros = 0 if comparable else -np.inf, np.zeros(len(knees), np.float32)
-    pooled = _regress(inputs, _Loss(labels, sizes, weights), zeros, least, PENALTY, NEWTON_STEPS)
+    pooled = _regress(inputs, _Loss(labels, sizes), zeros, least, PENALTY, NEWTON_STEPS)
     slopes, bands = (
         np.tile(pooled, (len(BANDS) + 1, 1)),
         np.digitize(examples.values[examples.names.index(LENGTH), starts], BANDS),
     )
     for band in () if comparable else np.unique(bands):
         own, rows = bands == band, np.repeat(bands == band, sizes)
-        loss = _Loss(labels[rows], sizes[own], weights[own])
+        loss = _Loss(labels[rows], sizes[own])
         slopes[band] = _regress(inputs[:, rows], loss, pooled, least, BAND_PENALTY, BAND_STEPS)
     return slopes / spreads
 

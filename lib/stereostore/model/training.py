@@ -25,7 +25,7 @@ MIN_USERS, MIN_HITS = 100, 200
 """With fewer users who have interactions, or fewer hits among their candidates, the votes serve and no ranker."""
 HELD_OUT_FOLDS = 5
 FOLD_SEED, VALIDATION_SEED = 7001, 7005
-VALIDATION_SHARE = 0.2
+VALIDATION_SHARE = 0.25
 VALIDATION_PART = 5
 """Validation asks one question for every so many that training may."""
 MOST_CUTS, CUT_STEP = 12, 0.75
@@ -38,7 +38,7 @@ FORWARD_TREES = 2
 """Forward cuts get this many times fewer trees: they share a few best sellers, which trees would learn by heart."""
 MIN_PAST = 0.15
 """The least share of the events that lies before a cut. With less, the sources are too unlike those that serve."""
-CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 5_000_000, 500_000
+CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 5_000_000, 1_350_000
 """The sources are fitted for as many folds as add up to about this many interactions, and for at least one."""
 
 
@@ -123,7 +123,10 @@ class Trainer:
         ]
 
     def _held_out_folds(self, hide_items: bool) -> list[Callable[[], Fold]]:
-        data, count = self.data, self._fold_count(HELD_OUT_INTERACTIONS, HELD_OUT_FOLDS)
+        data = self.data
+        questions = np.digitize(data.users.history.lengths, BANDS + 1).sum() / HELD_OUT_FOLDS
+        needed = int(np.clip(np.ceil(self.budget.queries / max(questions, 1)), 1, HELD_OUT_FOLDS))
+        count = self._fold_count(HELD_OUT_INTERACTIONS, needed)
         users, items = ((draw(one.keys, FOLD_SEED) * HELD_OUT_FOLDS).astype(int) for one in (data.users, data.items))
         items = np.where(hide_items & (data.counts > 0), items, -1)
         return [partial(held_out, data, users == fold, items == fold, self.settings) for fold in range(count)]
@@ -131,7 +134,7 @@ class Trainer:
     def _learn(
         self, stages: list[Stage], folds: list[Callable[[], Fold]], offered: list[set[str]], forward: bool
     ) -> dict[bool, Learned]:
-        """The last fold validates: all of it if it is a forward cut, and otherwise users that no fold trains on."""
+        """The last fold validates: all of it if it is a forward cut, and otherwise some users that it sets aside."""
         trains = np.count_nonzero(self.data.users.history.lengths) >= MIN_USERS
         folds = folds if trains else folds[-1:]
         found: dict[bool, list[list[Examples]]] = {stage.new: [] for stage in stages}
@@ -147,7 +150,7 @@ class Trainer:
                     self.budget.queries // len(folds),
                 )
                 checks[stage.new] = questions
-                if not forward:
+                if not forward and number == len(folds):
                     aside = draw(questions.users.keys, VALIDATION_SEED) < VALIDATION_SHARE
                     checks[stage.new], questions = (questions.take(np.flatnonzero(part)) for part in (aside, ~aside))
                 asked = questions.sample(limit // (1 + stage.new) if trains else 0)

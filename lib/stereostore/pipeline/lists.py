@@ -15,6 +15,8 @@ from stereostore.model.budget import MOST_CANDIDATES
 from stereostore.model.bundle import SHOWN_COLUMNS
 from stereostore.model.compute import Compute
 from stereostore.model.content import MAX_ENTRIES
+from stereostore.model.retrieval import VOTES
+from stereostore.model.validation import NEIGHBOURS
 from stereostore.pipeline import hindsight, list_tables
 from stereostore.pipeline.context import RunContext
 from stereostore.research.served import fit_served
@@ -32,6 +34,7 @@ TABLES = (
 )
 TRAINED_WITH = ("features", "without", "meta", "repeats", "horizon_days")
 """The keys under `model` that decide what the rankers take as input."""
+MODEL_NAMES = {VOTES: "blend", NEIGHBOURS: "neighbours"}
 BYTES_PER_ROW = 250
 """About what training holds on the driver for each event, user and item, when it all runs there."""
 CLUSTER_EVENTS = 5_000_000
@@ -129,7 +132,8 @@ def _notes(model: TwoStage, data: Dataset) -> list[str]:
         notes.append(f"The lists look {model.horizon / DAY:.3g} days ahead, and scored {lift} times recent popularity.")
     for title, stage in ("Recommendations", model.stages.main), ("New items", model.stages.new):
         if len(model.retriever.pools[stage.new].order):
-            notes.append(f"{title}: " + ", ".join(map("{} by {}".format, TIERS, stage.models)) + ".")
+            models = (MODEL_NAMES.get(name) or name.partition(".")[0] for name in stage.models)
+            notes.append(f"{title}: " + ", ".join(map("{} by {}".format, TIERS, models)) + ".")
     if budget.binds:
         wanted = 2 * MOST_CANDIDATES * budget.population
         notes.append(

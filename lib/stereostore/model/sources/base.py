@@ -170,9 +170,9 @@ class Queries:
         return normalised(compact(weights @ items).sorted_indices())
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """(users, 1): the mean over each user's items of a value of the items."""
+        """The mean over each user's items of a value of the items."""
         history = self.history
-        return (np.bincount(history.rows, values[history.items], len(self)) / history.lengths.clip(1))[:, None]
+        return np.bincount(history.rows, values[history.items], len(self)) / history.lengths.clip(1)
 
     def _weighted(self, history: History, decay: np.ndarray | float) -> sp.csr_array:
         shares = normalised(history.matrix(strengths(history) * decay))

@@ -11,10 +11,11 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import column_counts, compact, scaled, unit
-from stereostore.kernels import Quantised, dense_product
+from stereostore.arrays import blocks, column_counts, compact, from_padded, normalised, padded, scaled, stacked, unit
+from stereostore.kernels import Quantised, dense_product, top_k, top_k_product
 from stereostore.model.algebra import orthonormal
-from stereostore.model.sources.base import Queries, Signal, Source, Training
+from stereostore.model.sources import covisits
+from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
 
 STEPS = {"fine": 1, "broad": 3}
 """The round trips from item to item behind each view. A longer walk suits a shorter history."""
@@ -23,6 +24,10 @@ SUBSPACE_STEPS = 3
 GROUP = 16
 """The dimensions that one task works on."""
 LABEL_WEIGHT = 0.5
+"""What an item's labels count for in the graph, beside its users."""
+SHARPNESS, POPULARITY = 6, 0.6
+"""A neighbour's weight is e to the first times its cosine, times its count to the power of the second."""
+NEAREST_BLOCK = 30_000
 
 
 @dataclass(frozen=True)
@@ -81,16 +86,34 @@ class Factors(Source):
     LABEL = "fits the user's taste"
 
     views: dict[str, Quantised]
+    nearest: sp.csr_array
+    """(items, items): popular items with embeddings close to each one's, found within two co-visits of it."""
     social: bool
 
     @classmethod
     def fit(cls, training: Training) -> Self | None:
-        found = training.once(embeddings)
-        return cls(found.views, training.data.users.friends is not None) if found else None
+        if not (found := training.once(embeddings)):
+            return None
+        size, walks = training.budget.candidates, training.once(covisits.neighbours)
+        shared = top_k(walks, size // 6), top_k(walks, size // 2), found.views["broad"], training.counts, size
+        parts = list(blocks(np.diff(shared[0].indptr) + 1, NEAREST_BLOCK))
+        nearest = stacked(training.compute.map("nearest embeddings", _nearest, shared, parts))
+        return cls(found.views, nearest, training.data.users.friends is not None)
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
         def cosines(profile: str, vectors: Quantised) -> Signal:
             return lambda items: taste(getattr(queries, profile), vectors).dots(vectors, items)
 
         profiles = ["profile", "recent", "friends_profile"] if self.social else ["profile", "recent"]
-        return {f"{name}_{one}": cosines(one, vectors) for name, vectors in self.views.items() for one in profiles}
+        found = {f"{name}_{one}": cosines(one, vectors) for name, vectors in self.views.items() for one in profiles}
+        found["nearest"] = Product(queries.profile, self.nearest)
+        if self.social:
+            found["friends_nearest"] = Product(top_k(queries.friends_profile, queries.budget.candidates), self.nearest)
+        return found
+
+
+def _nearest(shared: tuple[sp.csr_array, sp.csr_array, Quantised, np.ndarray, int], rows: slice) -> sp.csr_array:
+    first_step, second_step, vectors, counts, size = shared
+    reached = padded(top_k_product(first_step[rows], second_step, 2 * size), 2 * size)[0]
+    merit = np.exp(SHARPNESS * vectors.take(rows).dots(vectors, reached.clip(0))) * (counts[reached] + 1) ** POPULARITY
+    return normalised(top_k(from_padded(merit, reached, len(counts)), size // 2))

@@ -43,7 +43,7 @@ class FriendsItems(Source):
 
         overlap = pair_dots(normalised(queries.profile, 2)[owners], theirs, friends)[:, 0] * damping
         found: dict[str, Signal] = {
-            "count": votes(np.ones(links.nnz)),
+            "count": votes(np.ones(links.nnz), 1),
             "share": votes(damping / np.sqrt(np.diff(links.indptr))[owners], 1),
             "same_items": votes(overlap, 1),
             "alike": votes(agreement(queries.profile) * damping, 1),

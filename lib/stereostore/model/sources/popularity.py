@@ -1,6 +1,7 @@
 """What is known of an item whoever asks: how many have had it, when, and what kind of user they were."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Self
 
@@ -58,6 +59,10 @@ class Popularity(Source):
         figures = {"users": share(total(weights)), "light_users": share(total(weights * lengths**-0.7))}
         if len(lengths):
             figures["activity"] = mean(np.log(lengths))
+        if friends := training.data.users.friends:
+            sociability = np.repeat(np.log1p(np.diff(friends.links.indptr)), history.lengths)
+            figures["sociable_users"] = share(total(weights * sociability))
+            figures["sociability"] = mean(sociability) if len(lengths) else np.zeros(len(counts))
         if np.isfinite(history.ratings).any():
             figures["rating"] = mean(history.ratings)
         if np.isfinite(history.times).any():
@@ -110,16 +115,24 @@ class Activity(Source):
     LABEL = "the number and the kind of the user's interactions"
     COLD = True
 
-    log_counts: np.ndarray
+    traits: dict[str, np.ndarray]
+    """Figures of the items, whose means over a user's items, and over their friends', describe the user."""
+    social: bool
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        return cls(np.log1p(training.counts))
+        figures = training.once(Popularity.fit).figures
+        traits = {name: figures[name] for name in ("activity", "lateness") if name in figures}
+        return cls(traits | {"mainstream": np.log1p(training.counts)}, training.data.users.friends is not None)
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
-        friends = queries.users.friends
-        return {
-            "interactions": lambda _: queries.history.lengths[:, None],
-            "friends": lambda _: np.diff(friends.links.indptr)[:, None] if friends else np.zeros((len(queries), 1)),
-            "mainstream": lambda _: queries.mean(self.log_counts),
-        }
+        found = {"interactions": queries.history.lengths} | {n: queries.mean(one) for n, one in self.traits.items()}
+        if self.social:
+            links, theirs = queries.friends.links, queries.friends.items
+            found |= {"friends": np.diff(links.indptr), "friends_items": links @ np.diff(theirs.indptr)}
+            found |= {f"friends_{name}": queries.friends_profile @ values for name, values in self.traits.items()}
+        return {name: partial(_of_user, values) for name, values in found.items()}
+
+
+def _of_user(values: np.ndarray, _: np.ndarray) -> np.ndarray:
+    return values[:, None]

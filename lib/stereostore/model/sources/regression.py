@@ -14,7 +14,7 @@ from stereostore.model.content import Content
 from stereostore.model.sources import covisits
 from stereostore.model.sources.base import Product, Queries, Signal, Source, Training
 
-HEAD = 1500
+HEAD = 2000
 MIN_SHARE = 0.5
 """Where the head has less than this share of the interactions, it says too little to be worth its time."""
 SHOTS = 8
