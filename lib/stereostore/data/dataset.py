@@ -16,6 +16,8 @@ from stereostore.data.keys import hash_ids, positions_of
 EARTH_KM = 6371.0
 MAX_FRIENDS = 100
 MAX_FRIEND_ITEMS = 200
+LATE_QUANTILES = (0.98, 0.998)
+"""The log ends no further past the second of these times than that lies past the first."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ class Dataset:
         history, times = events.history(), events.times[np.isfinite(events.times)]
         now = None
         if timed and len(times):  # a few stray rows long after the rest must not age every other event
-            late, later = np.quantile(times, [0.98, 0.998], method="lower")
+            late, later = np.quantile(times, LATE_QUANTILES, method="lower")
             now = float(times[times <= 2 * later - late].max())
         users = Users(keys, features, history, None if links is None else SocialGraph(links, history))
         return cls(items, users, events, now)

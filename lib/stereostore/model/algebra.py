@@ -25,9 +25,8 @@ def inverse(matrix: np.ndarray, penalty: float | np.ndarray) -> np.ndarray:
     from scipy.linalg import lapack
 
     matrix = matrix.astype(np.float32)
-    matrix[np.diag_indices_from(matrix)] = (
-        matrix.diagonal() * (1 + 1e-4) + penalty
-    )  # rounding must not make it singular
+    # The diagonal grows a little, so that rounding cannot make the matrix singular.
+    matrix[np.diag_indices_from(matrix)] = matrix.diagonal() * (1 + 1e-4) + penalty
     upper = lapack.spotri(lapack.spotrf(matrix)[0])[0]
     return np.ascontiguousarray(upper + np.triu(upper, 1).T)
 

@@ -40,10 +40,8 @@ class Lists:
 
     def first(self, n: int) -> Self:
         """Each row's first n items, closed up over any gaps, and padded to that length."""
-        kept, found = (
-            self.reordered(np.argsort(self.items < 0, axis=1, kind="stable")[:, :n]),
-            self.empty(len(self.items), n),
-        )
+        kept = self.reordered(np.argsort(self.items < 0, axis=1, kind="stable")[:, :n])
+        found = self.empty(len(self.items), n)
         found.items[:, : kept.items.shape[1]], found.scores[:, : kept.items.shape[1]] = kept.items, kept.scores
         return found
 

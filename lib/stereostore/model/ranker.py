@@ -157,10 +157,8 @@ def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarr
     inputs /= spreads[:, None]
     least, zeros = 0 if comparable else -np.inf, np.zeros(len(knees), np.float32)
     pooled = _regress(inputs, _Loss(labels, sizes), zeros, least, PENALTY, NEWTON_STEPS)
-    slopes, bands = (
-        np.tile(pooled, (len(BANDS) + 1, 1)),
-        np.digitize(examples.values[examples.names.index(LENGTH), starts], BANDS),
-    )
+    slopes = np.tile(pooled, (len(BANDS) + 1, 1))
+    bands = np.digitize(examples.values[examples.names.index(LENGTH), starts], BANDS)
     for band in () if comparable else np.unique(bands):
         own, rows = bands == band, np.repeat(bands == band, sizes)
         loss = _Loss(labels[rows], sizes[own])

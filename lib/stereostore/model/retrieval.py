@@ -122,8 +122,9 @@ class Retriever:
         pool, size = self.pools[new], barred.shape[0]
         mask = pool.member if allowed is None else pool.member & allowed
         products = [signal for signal in signals.values() if isinstance(signal, Product) and signal.votes]
-        ballots = [_ballot(top_k_product(one.query, one.table, width, barred, mask), one.votes) for one in products]
-        votes = _fused(ballots or [compact(sp.csr_array(barred.shape))], width)
+        tops = (top_k_product(one.query, one.table, width, barred, mask) for one in products)
+        rankings = [_reciprocal_ranks(top, one.votes) for top, one in zip(tops, products, strict=True)]
+        votes = _fused(rankings or [compact(sp.csr_array(barred.shape))], width)
         if len(short := np.flatnonzero(np.diff(votes.indptr) < width)) or new:
             rows = np.arange(size) if new else short
             top = pool.first(2 * width + int(np.diff(barred.indptr)[rows].max()), allowed)
@@ -131,7 +132,7 @@ class Retriever:
             wanted = np.zeros((size, 1), np.float32)
             wanted[rows] = 1
             filler = top_k_product(compact(sp.csr_array(wanted)), chart, width, barred)
-            votes = _fused([votes, _ballot(filler, 1 if new else 1e-3)], width)
+            votes = _fused([votes, _reciprocal_ranks(filler, 1 if new else 1e-3)], width)
         items, blend = padded(votes, width)
         return Candidates(items.clip(0), items >= 0, blend, signals)
 
@@ -140,13 +141,13 @@ def _kept(items: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
     return items if allowed is None else items[allowed[items]]
 
 
-def _ballot(top: sp.csr_array, votes: float) -> sp.csr_array:
+def _reciprocal_ranks(top: sp.csr_array, votes: float) -> sp.csr_array:
     return with_values(top, np.float32(votes) / (FUSION_OFFSET + positions_in_rows(np.diff(top.indptr))))
 
 
-def _fused(ballots: list[sp.csr_array], width: int) -> sp.csr_array:
-    """The largest sums of the ballots' votes."""
-    size, count = ballots[0].shape[0], len(ballots)
+def _fused(rankings: list[sp.csr_array], width: int) -> sp.csr_array:
+    """The largest sums of the rankings' votes."""
+    size, count = rankings[0].shape[0], len(rankings)
     rows = (np.arange(size)[:, None] + size * np.arange(count)).ravel()
     adder = from_rows(np.ones(len(rows)), rows, np.arange(size + 1) * count, size * count)
-    return top_k_product(adder, compact(sp.vstack(ballots, format="csr")), width)
+    return top_k_product(adder, compact(sp.vstack(rankings, format="csr")), width)

@@ -145,10 +145,8 @@ class Trainer:
             fold = make()
             retriever = self.retriever(fold.past, fold.eligible, fold.new)
             for stage in stages:
-                questions, limit = (
-                    fold.new_questions if stage.new else fold.questions,
-                    self.budget.queries // len(folds),
-                )
+                questions = fold.new_questions if stage.new else fold.questions
+                limit = self.budget.queries // len(folds)
                 checks[stage.new] = questions
                 if not forward and number == len(folds):
                     aside = draw(questions.users.keys, VALIDATION_SEED) < VALIDATION_SHARE

@@ -27,8 +27,7 @@ DEFAULT_SLOTS = 100
 
 def collect(frame: DataFrame, folder: Location) -> pa.Table:
     """The frame's rows, by way of Parquet files in a new folder."""
-    address = f"file://{folder.uri}" if folder.on_disk else re.sub("^s3:", "s3a:", folder.uri)
-    frame.write.parquet(address)
+    frame.write.parquet(folder.for_spark)
     disk, path = folder.filesystem()
     files = [f"{path}/{name}" for name in folder.names() if name.startswith("part-")]
     rows = ds.dataset(files, to_arrow_schema(frame.schema.toNullable()), "parquet", disk).to_table()
@@ -49,10 +48,8 @@ class SparkCompute(Compute):
     def map(self, what: str, function: Callable[[Any, Any], Result], shared: Any, parts: Sequence[Any]) -> list[Result]:
         if len(parts) < 2:
             return super().map(what, function, shared, parts)
-        place, slots = (
-            self.scratch / secrets.token_hex(4),
-            self.context.defaultParallelism if self.context else DEFAULT_SLOTS,
-        )
+        place = self.scratch / secrets.token_hex(4)
+        slots = self.context.defaultParallelism if self.context else DEFAULT_SLOTS
         groups = np.array_split(np.arange(len(parts)), min(len(parts), TASKS_PER_SLOT * slots))
         with (place / "shared").writing() as folder:
             serialise.write(folder, shared)

@@ -22,6 +22,8 @@ Signal = Callable[[np.ndarray], np.ndarray]
 """One ranking feature: from (users, candidates) item positions to values that broadcast to that shape."""
 
 RECENT_ITEMS, RECENT_DECAY = 8, 0.6
+RARITY_PRIOR, RARITY_POWER = 3.0, 0.25
+"""Added to a column's number of items, and the power of that size by which its weight falls."""
 LOW_RATINGS = (-2.4, -0.8)
 """In standard deviations from the mean. Between the two, an item's weight in a user's taste rises from 0 to 1."""
 
@@ -106,7 +108,7 @@ class Training:
     @cached_property
     def rarity(self) -> np.ndarray:
         """For each column of the content, a weight that falls with its number of items, whatever the catalogue's."""
-        return ((column_counts(self.content.matrix) + 3.0) ** -0.25).astype(np.float32)
+        return ((column_counts(self.content.matrix) + RARITY_PRIOR) ** -RARITY_POWER).astype(np.float32)
 
     def ages(self, times: np.ndarray) -> np.ndarray:
         """In horizons. An event with no time is very old."""

@@ -17,6 +17,8 @@ POPULARITY_POWER = 0.25
 """Of the items that share a label, the posting list prefers the popular by this power of their count."""
 AFFINITY_COLUMNS = 8
 """How many of an item's rarest labels and words are paired with those of the next item."""
+AFFINITY_PRIOR, FROM_COLUMN, TO_COLUMN = 20, 0.8, 0.6
+"""Added to a column's number of interactions, and the powers of those sizes that divide a pair's count."""
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,10 @@ class Affinity(Source):
         rows = top_k(training.once(rare_rows), AFFINITY_COLUMNS)
         cells = history.items[later - 1], history.items[later]
         follows = compact(sp.coo_array((np.ones(len(later), np.float32), cells), shape=(size, size)))
-        sizes = rows.T @ training.counts + 20
+        sizes = rows.T @ training.counts + AFFINITY_PRIOR
         length, multiply = training.budget.candidates // 2, training.compute.top_k_product
-        onward = multiply("affinities", compact(follows + follows.T), scaled(rows, columns=sizes**-0.6), length)
-        pairs = multiply("affinities", scaled(compact(rows.T), sizes**-0.8), onward, length)
+        onward = multiply("affinities", compact(follows + follows.T), scaled(rows, columns=sizes**-TO_COLUMN), length)
+        pairs = multiply("affinities", scaled(compact(rows.T), sizes**-FROM_COLUMN), onward, length)
         return cls(rows, pairs, training.content.matrix)
 
     def for_items(self, features: Features, content: Content) -> Self:

@@ -28,6 +28,8 @@ LABEL_WEIGHT = 0.5
 SHARPNESS, POPULARITY = 6, 0.6
 """A neighbour's weight is e to the first times its cosine, times its count to the power of the second."""
 NEAREST_BLOCK = 30_000
+PRIOR_SIZE, PRIOR_COUNT, ITEM_POWER = 5.0, 10.0, 0.4
+"""Added to the size of a user or label, and to an item's count, which then discounts the item by this power."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,10 @@ def embeddings(training: Training) -> Embeddings | None:
     if not training.matrix.nnz:
         return None
     # Each label counts as a user. The added counts keep small islands of the graph from taking a dimension each.
-    labels = scaled(content, LABEL_WEIGHT * np.sqrt(counts + 1) * (counts > 0), (column_counts(content) + 5.0) ** -0.5)
-    users = scaled(training.matrix, (training.history.lengths + 5.0) ** -0.5)
-    graph = scaled(compact(sp.vstack([users, compact(labels.T)], format="csr")), columns=(counts + 10.0) ** -0.4)
+    label_weights = (column_counts(content) + PRIOR_SIZE) ** -0.5
+    labels = scaled(content, LABEL_WEIGHT * np.sqrt(counts + 1) * (counts > 0), label_weights)
+    users = scaled(training.matrix, (training.history.lengths + PRIOR_SIZE) ** -0.5)
+    graph = scaled(stacked([users, compact(labels.T)]), columns=(counts + PRIOR_COUNT) ** -ITEM_POWER)
     graph = graph[np.diff(graph.indptr) > 1]
     shared = graph, compact(graph.T)
 

@@ -14,7 +14,9 @@ from stereostore.model.sources.base import Product, Queries, Signal, Source, Tra
 HALF_LIVES = {"moment": 1 / 24, "short": 1 / 5, "medium": 1, "long": 4}
 """In horizons."""
 YOUNGEST = 0.03
-"""In horizons. It is added to every age, so that one early sale is not taken for a torrent."""
+"""In horizons. It is added to every age, so that one early sale does not look like a fast pace."""
+LENGTH_POWER = 0.7
+"""Among light users and newcomers, a user counts as one over this power of their number of items."""
 PRIOR_USERS = 2
 """An item's means are drawn towards the overall ones, as if it had this many more users."""
 
@@ -56,7 +58,7 @@ class Popularity(Source):
             known = np.isfinite(values)
             return total(np.where(known, values - values[known].mean(), 0)) / (counts + PRIOR_USERS)
 
-        figures = {"users": share(total(weights)), "light_users": share(total(weights * lengths**-0.7))}
+        figures = {"users": share(total(weights)), "light_users": share(total(weights * lengths**-LENGTH_POWER))}
         if len(lengths):
             figures["activity"] = mean(np.log(lengths))
         if friends := training.data.users.friends:
@@ -71,7 +73,7 @@ class Popularity(Source):
             figures |= {name: share(values) for name, values in decayed.items()}
             figures |= _trends(decayed) | _ages(training, decayed)
             ages = training.ages(history.times)
-            figures["newcomers"] = share(total(np.exp2(-ages / 2) * (history.positions + 2.0) ** -0.7))
+            figures["newcomers"] = share(total(np.exp2(-ages / 2) * (history.positions + 2.0) ** -LENGTH_POWER))
             figures["return_rate"] = total(history.counts > 1) / (counts + PRIOR_USERS)
         figures = {name: values.astype(np.float32) for name, values in figures.items()}
         length = 3 * training.budget.candidates

@@ -22,6 +22,8 @@ SHOTS = 8
 PENALTY = 0.5
 SLIM_USERS = 80
 """How many of an item's users its regression reads."""
+SLIM_ITEM_POWER, SLIM_USER_POWER = 0.2, 0.25
+"""A popular neighbour, and a user with many items, are discounted by these powers of their sizes."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,10 @@ class Slim(Source):
         neighbours, size = training.once(covisits.neighbours), training.budget.candidates // 3
         if not neighbours.nnz:
             return None
-        near = padded(top_k(scaled(neighbours, columns=(training.counts + covisits.PRIOR_COUNT) ** -0.2), size), size)[
-            0
-        ]
-        users = scaled(
-            training.once(covisits.visitors), columns=(training.history.lengths + covisits.PRIOR_COUNT) ** -0.25
-        )
+        item_weights = (training.counts + covisits.PRIOR_COUNT) ** -SLIM_ITEM_POWER
+        user_weights = (training.history.lengths + covisits.PRIOR_COUNT) ** -SLIM_USER_POWER
+        near, _ = padded(top_k(scaled(neighbours, columns=item_weights), size), size)
+        users = scaled(training.once(covisits.visitors), columns=user_weights)
         # The users are in order of hash, so the first of each item are a sample that related items share.
         users = where(users, positions_in_rows(np.diff(users.indptr)) < SLIM_USERS)
         content = Content.plain(scaled(users, (users.power(2).sum(axis=1) + 1) ** -0.5))

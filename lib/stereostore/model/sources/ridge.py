@@ -86,9 +86,8 @@ class Ridge(Source):
             return {}
         found, kinds = self.predictions, self.popularity.shape[1]
         profile, votes = queries.profile, 1 if queries.new else 0.3
-        had = scaled(
-            profile, queries.history.lengths
-        )  # a sum over the user's items estimates a chance, as a mean cannot
+        # A sum over the user's items estimates a chance, as a mean cannot.
+        had = scaled(profile, queries.history.lengths)
         rare = from_rows(had.data / (PRIOR_POPULARITY + self.popularity[had.indices, 0]), *_cells(had))
         related = top_k_product(profile, self.neighbours, queries.budget.candidates // 2)
 
