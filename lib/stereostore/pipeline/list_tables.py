@@ -12,7 +12,7 @@ from stereostore.data import Dataset
 from stereostore.model import TIERS, Lists, TwoStage, batch, related, rows
 from stereostore.model.compute import Compute
 from stereostore.research.served import context_tables
-from stereostore.stereotypes.rows import list_array
+from stereostore.stereotypes.rows import vector_array
 
 BATCH_ROWS = 200_000
 
@@ -80,10 +80,6 @@ def data_tables(data: Dataset, users: pa.Table, now: float) -> Iterator[tuple[st
         "user_activity",
         _stream(activity.user_activity(*one, items.features.stereotypes, now, data.timed) for one in batches),
     )
-
-
-def vector_array(vectors: np.ndarray) -> pa.Array:
-    return list_array(np.arange(len(vectors) + 1) * vectors.shape[1], vectors.astype(np.float32).ravel())
 
 
 def _stamped(table: pa.Table, release_id: str) -> pa.Table:
