@@ -147,12 +147,15 @@ class Trainer:
             for stage in stages:
                 questions = fold.new_questions if stage.new else fold.questions
                 limit = self.budget.queries // len(folds)
-                checks[stage.new] = questions
+                if number == len(folds):
+                    checks[stage.new] = questions
                 if not forward and number == len(folds):
                     aside = draw(questions.users.keys, VALIDATION_SEED) < VALIDATION_SHARE
                     checks[stage.new], questions = (questions.take(np.flatnonzero(part)) for part in (aside, ~aside))
                 asked = questions.sample(limit // (1 + stage.new) if trains else 0)
                 found[stage.new].append(self._examples(retriever, stage, asked))
+            if number < len(folds):
+                del fold, retriever, questions, asked  # or their tables would stay in memory beside the next fold's
 
         def trained(stage: Stage, count: int) -> Stage:
             parts = [part for fold in found[stage.new][:count] for part in fold if part.labels.any()]
