@@ -9,8 +9,8 @@ import pytest
 pytest.importorskip("torch")
 
 from shop import Shop
-from stereostore.backtesting.baselines import period_of
 from stereostore.config.model import Model
+from stereostore.data.splits import period_of
 from stereostore.model import serialise
 from stereostore.research.meta.lightgcn import LightGcn
 from stereostore.research.meta.source import MetaRecommender, train_learners

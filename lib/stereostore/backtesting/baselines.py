@@ -13,7 +13,7 @@ from stereostore.arrays import compact, from_rows, padded, row_numbers, scaled, 
 from stereostore.config.model import Model
 from stereostore.data import Dataset, History, Users
 from stereostore.data.metrics import CUTOFF, ndcg
-from stereostore.data.splits import DAY, forward, horizon_of
+from stereostore.data.splits import forward, period_of
 from stereostore.kernels import top_k, top_k_product
 from stereostore.model import Lists
 from stereostore.model.compute import Compute
@@ -29,12 +29,6 @@ NEIGHBOURS, LATEST_ITEMS = 200, 300
 MOST_HALVINGS = 60
 TIE_BREAK = 0.01
 """The share of its score that the least popular item loses, among those that a user had on the same occasions."""
-
-
-def period_of(data: Dataset, settings: Model) -> float | None:
-    """The seconds ahead that lists should look; None for a log without real times."""
-    own = horizon_of(data)
-    return own and (settings.horizon_days * DAY if settings.horizon_days else own)
 
 
 @dataclass(frozen=True)

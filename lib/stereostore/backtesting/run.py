@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from stereostore.backtesting import summary
-from stereostore.backtesting.baselines import Baseline, BuyAgain, ItemNeighbours, RecentPopularity, period_of
+from stereostore.backtesting.baselines import Baseline, BuyAgain, ItemNeighbours, RecentPopularity
 from stereostore.backtesting.report import Report, make_room, write
 from stereostore.config.model import Model
 from stereostore.data import Dataset
 from stereostore.data.metrics import CUTOFF, coverage, list_metrics
-from stereostore.data.splits import DAY, Fold, Questions, forward
+from stereostore.data.splits import DAY, Fold, Questions, forward, period_of
 from stereostore.errors import SetupError
 from stereostore.model import TwoStage
 

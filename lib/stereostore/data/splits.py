@@ -81,6 +81,12 @@ def horizon_of(data: Dataset) -> float | None:
     return horizon
 
 
+def period_of(data: Dataset, settings: Model) -> float | None:
+    """The seconds ahead that lists should look: the config's horizon or the log's own. None without real times."""
+    own = horizon_of(data)
+    return own and (settings.horizon_days * DAY if settings.horizon_days else own)
+
+
 def _persistence(items: np.ndarray, ages: np.ndarray) -> float:
     """The share of their events that one period's best sellers keep from the next period to the one after."""
     recent = ages < PERIODS

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from stereostore.arrays import row_numbers
 from stereostore.config.model import Model
 from stereostore.data import Dataset, Features, Users, draw
-from stereostore.data.splits import DAY, horizon_of, is_new
+from stereostore.data.splits import is_new, period_of
 from stereostore.errors import SetupError
 from stereostore.model.base import Lists
 from stereostore.model.budget import Budget
@@ -57,9 +57,8 @@ class TwoStage:
         """
         items, budget = data.items, Budget.of(len(data.users), settings)
         content = Content.of(items.features, items.is_word, settings.features, items.is_group)
-        horizon = horizon_of(data)
-        if horizon:
-            horizon = (reuse and reuse.horizon) or (settings.horizon_days and settings.horizon_days * DAY) or horizon
+        horizon = period_of(data, settings)
+        horizon = horizon and ((reuse and reuse.horizon) or horizon)
         new = is_new(data, settings) & items.available
         trainer = Trainer(data, content, new, horizon, settings, budget, sources, fold_compute, progress)
         import_module("scipy.linalg")  # SciPy has a BLAS of its own, and the limit binds only those that are loaded

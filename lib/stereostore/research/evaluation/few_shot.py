@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stereostore.backtesting.baselines import ItemNeighbours, RecentPopularity, period_of
+from stereostore.backtesting.baselines import ItemNeighbours, RecentPopularity
 from stereostore.backtesting.summary import SERVED
 from stereostore.config.meta import Meta
 from stereostore.config.model import Model
 from stereostore.data import hash_ids
 from stereostore.data.metrics import CUTOFF, list_metrics, ndcg
+from stereostore.data.splits import period_of
 from stereostore.model import TwoStage
 from stereostore.research.evaluation.few_shot_report import report
 from stereostore.research.evaluation.few_shot_split import UserSplit, regions, roles, within

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import softmax
 
 from stereostore.arrays import from_padded, from_rows
-from stereostore.backtesting.baselines import period_of
 from stereostore.config.meta import Meta
 from stereostore.config.model import Model
 from stereostore.data import Dataset, Users, draw
+from stereostore.data.splits import period_of
 from stereostore.errors import InputError
 from stereostore.model import Lists
 from stereostore.model.retrieval import Retriever
