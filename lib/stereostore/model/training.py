@@ -24,6 +24,8 @@ from stereostore.model.validation import Validation
 MIN_USERS, MIN_HITS = 100, 200
 """With fewer users who have interactions, or fewer hits among their candidates, the votes serve and no ranker."""
 HELD_OUT_FOLDS = 5
+FEWEST_HIDDEN = 0.08
+"""The least share of the items that a held-out fold hides, where there are new items to be ranked."""
 FOLD_SEED, VALIDATION_SEED = 7001, 7005
 VALIDATION_SHARE = 0.25
 VALIDATION_PART = 5
@@ -127,8 +129,10 @@ class Trainer:
         questions = np.digitize(data.users.history.lengths, BANDS + 1).sum() / HELD_OUT_FOLDS
         needed = int(np.clip(np.ceil(self.budget.queries / max(questions, 1)), 1, HELD_OUT_FOLDS))
         count = self._fold_count(HELD_OUT_INTERACTIONS, needed)
-        users, items = ((draw(one.keys, FOLD_SEED) * HELD_OUT_FOLDS).astype(int) for one in (data.users, data.items))
-        items = np.where(hide_items & (data.counts > 0), items, -1)
+        # Hidden items thin out the main lists' examples, so about as many are hidden as are new tonight.
+        share = np.clip(self.new.sum() / max(len(self.new), 1), FEWEST_HIDDEN, 1 / HELD_OUT_FOLDS)
+        users = (draw(data.users.keys, FOLD_SEED) * HELD_OUT_FOLDS).astype(int)
+        items = np.where(hide_items & (data.counts > 0), draw(data.items.keys, FOLD_SEED) // share, -1)
         return [partial(held_out, data, users == fold, items == fold, self.settings) for fold in range(count)]
 
     def _learn(

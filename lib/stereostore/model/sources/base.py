@@ -24,7 +24,7 @@ Signal = Callable[[np.ndarray], np.ndarray]
 RECENT_ITEMS, RECENT_DECAY = 8, 0.6
 RARITY_PRIOR, RARITY_POWER = 3.0, 0.25
 """Added to a column's number of items, and the power of that size by which its weight falls."""
-LOW_RATINGS = (-2.4, -0.8)
+LOW_RATINGS = (-2.4, -1.2)
 """In standard deviations from the mean. Between the two, an item's weight in a user's taste rises from 0 to 1."""
 
 
