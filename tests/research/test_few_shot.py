@@ -49,7 +49,7 @@ def test_held_out_users_and_episode_users_are_absent_from_their_sources(dataset,
     for retriever, asked in training_folds(
         split.past, Model(meta=small.model_copy(update={"episodes": 8000})), None, 0
     ):
-        seen = np.expm1(retriever.sources["user"].log_counts).sum()
+        seen = np.expm1(retriever.sources["user"].traits["mainstream"]).sum()
         assert seen == pytest.approx(lengths[~np.isin(keys, asked.users.keys)].sum())
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stereostore.data import Users, draw
-from stereostore.data.metrics import gains
+from stereostore.data.metrics import gains, ideal_dcg
 from stereostore.data.splits import Questions
 from stereostore.model.ranker import Examples
 from stereostore.model.retrieval import VOTES, Candidates, Retriever
@@ -45,4 +45,4 @@ def examples(shared: tuple[Retriever, Stage, Questions, int], rows: np.ndarray) 
     order = np.argsort(~keep, axis=1, kind="stable")[:, : max(sizes.max(), 1)]
     items, votes, kept = (np.take_along_axis(part, order, axis=1) for part in (found.items, found.votes, keep))
     values = replace(found, items=items, votes=votes).values(names)[:, kept]
-    return Examples(names, values, hits[keep], sizes[sizes > 0])
+    return Examples(names, values, hits[keep], sizes[sizes > 0], (1 / ideal_dcg(questions.truth))[sizes > 0])

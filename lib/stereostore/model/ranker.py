@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import xgboost
 
 TREES = {"max_depth": 5, "eta": 0.15, "lambda": 100, "min_child_weight": 20, "colsample_bytree": 0.5, "max_bin": 64}
+FORWARD_TREES, FORWARD_CAUTION = {"subsample": 0.5, "colsample_bytree": 0.3}, 4
+"""What changes for forward cuts: the trees' samples, and a factor on both penalties."""
 PENALTY, BAND_PENALTY = 30.0, 100.0
 """They draw the slopes towards zero, and those of a band towards the slopes of all users."""
 LENGTH, BANDS = "user.interactions", (1, 4, 16)
@@ -37,6 +39,8 @@ class Examples:
     labels: np.ndarray
     sizes: np.ndarray
     """The number of examples of each query. They are adjacent."""
+    weights: np.ndarray
+    """Of each query."""
 
     @classmethod
     def joined(cls, parts: list["Examples"], offered: set[str]) -> "Examples":
@@ -46,15 +50,15 @@ class Examples:
         for part, start in zip(parts, indptr_of(np.array([len(part.labels) for part in parts])), strict=False):
             for name in set(part.names) & set(names):
                 values[names.index(name), start : start + len(part.labels)] = part.values[part.names.index(name)]
-        rest = ((part.labels, part.sizes) for part in parts)
+        rest = ((part.labels, part.sizes, part.weights) for part in parts)
         return cls(names, values, *map(np.concatenate, zip(*rest, strict=True)))
 
 
 class _Loss:
     """The logistic loss with a free intercept for each query, so that nothing is spent on telling users apart."""
 
-    def __init__(self, labels: np.ndarray, sizes: np.ndarray) -> None:
-        self.labels = labels.astype(np.float32)
+    def __init__(self, labels: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> None:
+        self.labels, self.weights = labels.astype(np.float32), np.repeat(weights, sizes).astype(np.float32)
         self.sizes, self.starts = sizes, indptr_of(sizes)[:-1]
         hits = self.total(self.labels)
         self.intercepts = np.log((hits + 0.1) / (self.sizes - hits + 0.1)).astype(np.float32)
@@ -63,7 +67,7 @@ class _Loss:
         """After moving the intercepts some steps of Newton's method."""
         for step in range(steps + 1):
             chances = 0.5 + 0.5 * np.tanh((margins + np.repeat(self.intercepts, self.sizes)) / 2)
-            slopes, curvatures = chances - self.labels, chances * (1 - chances)
+            slopes, curvatures = (chances - self.labels) * self.weights, chances * (1 - chances) * self.weights
             if step < steps:
                 self.intercepts -= (self.total(slopes) / (self.total(curvatures) + 1e-2)).clip(-2, 2)
         return slopes, curvatures
@@ -82,29 +86,32 @@ class Ranker:
     """The bytes of XGBoost's own format, which holds no code."""
 
     @classmethod
-    def fit(cls, examples: Examples, trees: int, comparable: bool) -> Self:
+    def fit(cls, examples: Examples, trees: int, comparable: bool, forward: bool = False) -> Self:
         """With `comparable`, one regression with no negative slope scores for all users, so audiences can compare them.
 
-        That is for new items, which are so few that trees would learn them by heart.
+        That is for new items, which are so few that trees would learn them by heart. So would they the few best
+        sellers that `forward` cuts share, and such examples get a more cautious fit. They are also a fair sample of
+        tomorrow's users, so each counts as it will in NDCG; held-out users are not, and count alike.
         """
         varying = np.flatnonzero((np.ptp(examples.values, axis=1) > 0) | (np.array(examples.names) == LENGTH))
         names, values = [examples.names[row] for row in varying], examples.values[varying]
         sample = np.abs(values[:, :: len(examples.labels) // 20_000 + 1])
         knees = np.array([_knee(row[row > 0], NEW_ITEM_KNEE if comparable else KNEE) for row in sample], np.float32)
-        examples = replace(examples, names=names, values=values)
-        slopes = _slopes(examples, knees, comparable)
+        weights = examples.weights / examples.weights.mean() if forward else np.ones(len(examples.sizes))
+        examples = replace(examples, names=names, values=values, weights=weights)
+        slopes = _slopes(examples, knees, comparable, FORWARD_CAUTION if forward else 1)
         if comparable:
             used = np.flatnonzero(slopes.any(axis=0) | (np.array(names) == LENGTH))
             return cls([names[row] for row in used], knees[used], slopes[:, used])
         import xgboost
 
         linear = cls(names, knees, slopes)
-        margins, loss = linear._linear(values), _Loss(examples.labels, examples.sizes)
+        margins, loss = linear._linear(values), _Loss(examples.labels, examples.sizes, examples.weights)
         loss.intercepts -= loss.total(margins) / loss.sizes
         loss.derivatives(margins, steps=4)
-        parameters = TREES | {"base_score": 0, "nthread": 1, "seed": 0}
+        parameters = TREES | (FORWARD_TREES if forward else {}) | {"base_score": 0, "nthread": 1, "seed": 0}
         data = xgboost.QuantileDMatrix(values.T, base_margin=margins, max_bin=int(TREES["max_bin"]), nthread=1)
-        booster = xgboost.train(parameters, data, trees, obj=loss.derivatives)
+        booster = xgboost.train(parameters, data, trees // 2 if forward else trees, obj=loss.derivatives)
         return replace(linear, trees=np.frombuffer(booster.save_raw("ubj"), np.uint8))
 
     def scores(self, values: np.ndarray) -> np.ndarray:
@@ -147,7 +154,7 @@ def _knee(sizes: np.ndarray, quantile: float) -> float:
     return max(np.quantile(sizes, quantile), sizes.mean() * LOWEST_KNEE) if len(sizes) else 1
 
 
-def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarray:
+def _slopes(examples: Examples, knees: np.ndarray, comparable: bool, caution: float) -> np.ndarray:
     """(bands, names). Scores that are to be compared between users have the same slopes in every band."""
     labels, sizes, starts = examples.labels, examples.sizes, indptr_of(examples.sizes)[:-1]
     inputs = np.arcsinh(examples.values / knees[:, None])
@@ -156,13 +163,13 @@ def _slopes(examples: Examples, knees: np.ndarray, comparable: bool) -> np.ndarr
     spreads[spreads < 1e-4] = np.inf  # a signal of the user alone cannot order their candidates
     inputs /= spreads[:, None]
     least, zeros = 0 if comparable else -np.inf, np.zeros(len(knees), np.float32)
-    pooled = _regress(inputs, _Loss(labels, sizes), zeros, least, PENALTY, NEWTON_STEPS)
+    pooled = _regress(inputs, _Loss(labels, sizes, examples.weights), zeros, least, PENALTY * caution, NEWTON_STEPS)
     slopes = np.tile(pooled, (len(BANDS) + 1, 1))
     bands = np.digitize(examples.values[examples.names.index(LENGTH), starts], BANDS)
     for band in () if comparable else np.unique(bands):
         own, rows = bands == band, np.repeat(bands == band, sizes)
-        loss = _Loss(labels[rows], sizes[own])
-        slopes[band] = _regress(inputs[:, rows], loss, pooled, least, BAND_PENALTY, BAND_STEPS)
+        loss = _Loss(labels[rows], sizes[own], examples.weights[own])
+        slopes[band] = _regress(inputs[:, rows], loss, pooled, least, BAND_PENALTY * caution, BAND_STEPS)
     return slopes / spreads
 
 

@@ -36,8 +36,6 @@ FEWEST_LAUNCHES, MOST_STAND_INS = 600, 0.15
 """The new items that a forward fold should have, and the largest share of the older ones that may stand in."""
 MOST_WIDENING = 6
 """A fold may rank up to this many times the usual number of new items."""
-FORWARD_TREES = 2
-"""Forward cuts get this many times fewer trees: they share a few best sellers, which trees would learn by heart."""
 MIN_PAST = 0.15
 """The least share of the events that lies before a cut. With less, the sources are too unlike those that serve."""
 CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 5_000_000, 1_350_000
@@ -167,11 +165,7 @@ class Trainer:
                 return stage
             # The last fold's sources validate the ranker and tonight's serve it, so it reads only what both give.
             names = offered[stage.new] & {VOTES, *retriever.signals(nobody, stage.new, stage.cold)}
-            ranker = Ranker.fit(
-                Examples.joined(parts, names),
-                self.budget.trees // (FORWARD_TREES if forward else 1),
-                comparable=stage.new,
-            )
+            ranker = Ranker.fit(Examples.joined(parts, names), self.budget.trees, stage.new, forward)
             return replace(stage, ranker=ranker, models=(RANKER,) * len(TIERS))
 
         self.progress("Training the rankers")

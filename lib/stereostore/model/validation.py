@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import from_padded, stacked
+from stereostore.arrays import from_padded, scaled, stacked
 from stereostore.data.metrics import CUTOFF, discounts, gains, ideal_dcg, standard_error
 from stereostore.data.splits import BANDS, Questions
 from stereostore.model.base import Lists
@@ -62,8 +62,8 @@ class Validation:
         default, *others = (name for name in self.ndcg if name not in (POPULARITY, VARIED))
         if among.sum() < MIN_QUESTIONS:
             return untested or default
-        leads = {name: (self.ndcg[name] - self.ndcg[default])[among] for name in [default, *others]}
-        return max(leads, key=lambda name: leads[name].mean() - SURE * standard_error(leads[name]))
+        leads = {name: self.earned[name][among] - self.earned[default][among] for name in [default, *others]}
+        return max(leads, key=lambda name: leads[name].sum() / among.sum() - SURE * _error(leads[name]))
 
     def warm_from(self) -> int:
         """The start of the band from which on plain collaborative filtering does as well as anything."""
@@ -93,10 +93,8 @@ class Validation:
             served, found["variety_ndcg_cost"] = served - cost, float(cost.mean())
         if baseline.any():
             lift = served.mean() / baseline.mean()
-            # Users are not independent: one item that takes off moves them all, and the next period has others.
-            by_item = sum((tiers == tier) @ self.earned[name] for tier, name in enumerate(models))
-            item_error = np.linalg.norm(by_item - lift * self.earned[rival].sum(axis=0)) / len(served)
-            error = np.hypot(standard_error(served - lift * baseline), item_error) / baseline.mean()
+            own = sum(scaled(self.earned[name], tiers == tier) for tier, name in enumerate(models))
+            error = _error(own - lift * self.earned[rival]) / baseline.mean()
             found |= {"lift": lift, "lift_error": error}
         groups = {"": tiers >= 0} | {f"{name}_": tiers == tier for tier, name in enumerate(TIERS) if not stage.new}
         for group, among in groups.items():
@@ -105,6 +103,15 @@ class Validation:
                 found[f"{group}popularity_ndcg_at_10"] = baseline[among].mean()
         prefix = "new_item_" if stage.new else ""
         return replace(stage, models=models), {prefix + name: float(value) for name, value in found.items()}
+
+
+def _error(parts: sp.csr_array) -> float:
+    """The standard error of the mean of the rows' sums.
+
+    Users are not independent: one item that takes off moves them all, and the next period has other such items.
+    """
+    by_user, by_item = parts.sum(axis=1, dtype=float), parts.sum(axis=0, dtype=float)
+    return float(np.hypot(standard_error(by_user), np.linalg.norm(by_item) / len(by_user)))
 
 
 def _scored(shared: tuple[Retriever, Stage, Questions, Content], rows: np.ndarray) -> dict[str, sp.csr_array]:

@@ -78,12 +78,12 @@ class Folder:
         delta = DeltaTable((self.location / "live").uri)
         if self.records("live")["turn"].to_pylist() != [version]:
             return False
-        if version % MAX_RECORD_FILES == 0:
-            delta.vacuum(dry_run=False)
         try:  # the commit follows the one that `delta` was opened at, or fails
             write_deltalake(delta, row, mode="overwrite", commit_properties=_without_retries())
         except CommitFailedError:
             return False
+        if version % MAX_RECORD_FILES == 0:  # only now, since it moves `delta` on to whatever is the latest commit
+            delta.vacuum(dry_run=False)
         return True
 
     def write(self, table: str, part: str, rows: Rows) -> None:
