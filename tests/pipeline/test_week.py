@@ -11,6 +11,7 @@ from deltalake import DeltaTable
 import stereostore
 from shop import PUBLIC, Shop, assert_same, files_holding
 from stereostore import GateError, Reader, SetupError
+from stereostore.model import related
 from stereostore.model.bundle import FACTS, Bundle
 from stereostore.pipeline import coordinates
 
@@ -166,11 +167,10 @@ def test_saturday_forgets_a_user_down_to_the_bytes(shop):
         ]
         return sum(source.after[at].nnz + source.before[at].nnz > 0 for source, at in places)
 
-    def embedded():
-        """An item with no metadata has an embedding only through its users."""
-        return shop.delta("item_embeddings").set_index("item_id").embedding["private"].any()
+    def embedding():
+        return shop.delta("item_embeddings").set_index("item_id").embedding["private"]
 
-    assert embedded()
+    from_the_basket = embedding()
     assert files_holding(shop.store, LEAVER)
     assert bundles_that_know_the_basket() == 5
     before = shop.delta("recommendations").query("user_id != @LEAVER").reset_index(drop=True)
@@ -178,7 +178,10 @@ def test_saturday_forgets_a_user_down_to_the_bytes(shop):
     assert shop.forget(["a stranger"], table=shop.folder / "leavers.csv") == 1
     assert files_holding(shop.store, LEAVER) == []
     assert not bundles_that_know_the_basket()
-    assert not embedded()
+    # All that is now known of the item is that it has no metadata.
+    rebuilt = Bundle.load(next((shop.store / "bundles").glob(f"*.{shop.reader.release_id}")))
+    from_metadata = related.item_embeddings(rebuilt.model, rebuilt.items.positions(pa.array(["private"])))[0]
+    assert embedding().tolist() == from_metadata.tolist() != from_the_basket.tolist()
     assert_same({"lists": before}, {"lists": shop.delta("recommendations")})
     audiences = shop.delta("item_audiences")
     assert audiences["rank"].equals((audiences.groupby("item_id").cumcount() + 1).astype("int32"))
