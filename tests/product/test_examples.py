@@ -12,6 +12,9 @@ from nbclient import NotebookClient
 import stereostore
 
 ROOT = Path(__file__).parents[2]
+WITHOUT_FILES = {"ga4", "google-merchant", "online-retail", "shopify", "woocommerce"}
+"""The public data has no export in these layouts. tests/sources/test_conf.py reads invented ones."""
+PUBLISHED = sorted(path for path in ROOT.glob("conf/*.yml") if path.stem not in WITHOUT_FILES)
 
 
 @pytest.mark.slow
@@ -22,7 +25,7 @@ def test_the_notebooks(path, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/*.yml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PUBLISHED, ids=lambda path: path.stem)
 def test_the_job_runs_on_the_publishers_files(path, spark, public_data, tmp_path):
     (tmp_path / "data").symlink_to(public_data / "raw")
     config = shutil.copy(path, tmp_path)
