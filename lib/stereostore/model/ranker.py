@@ -22,6 +22,8 @@ PENALTY, BAND_PENALTY = 30.0, 100.0
 """They draw the slopes towards zero, and those of a band towards the slopes of all users."""
 LENGTH, BANDS = "user.interactions", (1, 4, 16)
 """Each band of history lengths has slopes of its own."""
+FIRST_SCREEN, FIRST_SCREEN_PENALTY = {"popularity.newcomers": 0.3, "popularity.short": 0.2, "blend.votes": 0.2}, 2000.0
+"""Users with no history all get much the same list, so a cut tells little. They start from recent popularity."""
 LONGEST_STEP = 0.8
 """In standard deviations of the scores. A full first step of Newton's method can overshoot on a rare signal."""
 NEWTON_STEPS, BAND_STEPS = 4, 2
@@ -99,7 +101,7 @@ class Ranker:
         knees = np.array([_knee(row[row > 0], NEW_ITEM_KNEE if comparable else KNEE) for row in sample], np.float32)
         weights = examples.weights / examples.weights.mean() if forward else np.ones(len(examples.sizes))
         examples = replace(examples, names=names, values=values, weights=weights)
-        slopes = _slopes(examples, knees, comparable, FORWARD_CAUTION if forward else 1)
+        slopes = _slopes(examples, knees, comparable, forward)
         if comparable:
             used = np.flatnonzero(slopes.any(axis=0) | (np.array(names) == LENGTH))
             return cls([names[row] for row in used], knees[used], slopes[:, used])
@@ -154,7 +156,7 @@ def _knee(sizes: np.ndarray, quantile: float) -> float:
     return max(np.quantile(sizes, quantile), sizes.mean() * LOWEST_KNEE) if len(sizes) else 1
 
 
-def _slopes(examples: Examples, knees: np.ndarray, comparable: bool, caution: float) -> np.ndarray:
+def _slopes(examples: Examples, knees: np.ndarray, comparable: bool, forward: bool) -> np.ndarray:
     """(bands, names). Scores that are to be compared between users have the same slopes in every band."""
     labels, sizes, starts = examples.labels, examples.sizes, indptr_of(examples.sizes)[:-1]
     inputs = np.arcsinh(examples.values / knees[:, None])
@@ -163,13 +165,18 @@ def _slopes(examples: Examples, knees: np.ndarray, comparable: bool, caution: fl
     spreads[spreads < 1e-4] = np.inf  # a signal of the user alone cannot order their candidates
     inputs /= spreads[:, None]
     least, zeros = 0 if comparable else -np.inf, np.zeros(len(knees), np.float32)
+    caution = FORWARD_CAUTION if forward else 1
     pooled = _regress(inputs, _Loss(labels, sizes, examples.weights), zeros, least, PENALTY * caution, NEWTON_STEPS)
     slopes = np.tile(pooled, (len(BANDS) + 1, 1))
     bands = np.digitize(examples.values[examples.names.index(LENGTH), starts], BANDS)
     for band in () if comparable else np.unique(bands):
         own, rows = bands == band, np.repeat(bands == band, sizes)
         loss = _Loss(labels[rows], sizes[own], examples.weights[own])
-        slopes[band] = _regress(inputs[:, rows], loss, pooled, least, BAND_PENALTY * caution, BAND_STEPS)
+        prior, penalty = pooled, BAND_PENALTY * caution
+        if forward and band == 0:
+            prior = np.array([FIRST_SCREEN.get(name, 0) for name in examples.names], np.float32)
+            penalty = FIRST_SCREEN_PENALTY
+        slopes[band] = _regress(inputs[:, rows], loss, prior, least, penalty, BAND_STEPS)
     return slopes / spreads
 
 
