@@ -177,7 +177,9 @@ def test_a_simple_model_serves_where_it_clearly_wins_and_users_are_warm_where_ne
         NEIGHBOURS: np.where(lengths >= 8, 0.295, 0.2) + noise,
         POPULARITY: np.full(700, 0.1),
     }
-    validation = Validation({name: sp.csr_array(one[:, None]) for name, one in ndcg.items()}, lengths, np.arange(700))
+    on_one_item = Validation({name: sp.csr_array(one[:, None]) for name, one in ndcg.items()}, lengths, np.arange(700))
+    assert on_one_item.choose(lengths == 0) == RANKER  # a lead that one lucky item made will not last
+    validation = replace(on_one_item, earned={name: sp.csr_array(np.diag(one)) for name, one in ndcg.items()})
     assert [validation.choose(among) for among in (lengths == 0, lengths > 0)] == [VOTES, RANKER]
     assert validation.warm_from() == 8
 
