@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import unquote, urlparse
 
 from stereostore.pipeline.tracker import Tracker, all_pages, or_none
@@ -26,9 +25,7 @@ def register(tracker: Tracker, bundle: str, run_id: str) -> dict[str, str]:
     arguments = model_arguments(folder, users_in, tracker.unity)
     # MLflow would read the % of a plain path as an escape.
     arguments["artifacts"] = {name: Path(path).as_uri() for name, path in arguments["artifacts"].items()}
-    # The requirements were read from this environment. MLflow would take a second to find that they match it.
-    with patch("mlflow.utils.environment.warn_dependency_requirement_mismatches", create=True):
-        logged = mlflow.pyfunc.log_model(name="model", **arguments)
+    logged = mlflow.pyfunc.log_model(name="model", **arguments)
     if not or_none(client.get_registered_model, tracker.model):
         client.create_registered_model(tracker.model)
     made = client.create_model_version(tracker.model, logged.model_uri, run_id, tags, model_id=logged.model_id)
