@@ -115,7 +115,7 @@ class Location:
             yield folder
             if not self.on_disk:
                 disk, path = self.filesystem()
-                _copy(fs.LocalFileSystem(), str(folder), disk, path, make_folders=not self.is_uri)
+                _copy(fs.LocalFileSystem(), folder.as_posix(), disk, path, make_folders=not self.is_uri)
                 (folder / MARKER).write_text(token)
             (self / MARKER).save(token.encode())
         except BaseException:
@@ -178,9 +178,11 @@ class Location:
 
 def _cache() -> Path:
     """The copies can hold users' data, so only the account that fetched them may read them."""
-    folder = Path(tempfile.gettempdir(), f"stereostore-cache-{os.getuid()}")
+    # Windows has no uid: it gives every file the owner 0, and each account a temporary folder of its own.
+    uid = 0 if os.name == "nt" else os.getuid()
+    folder = Path(tempfile.gettempdir(), f"stereostore-cache-{uid}")
     folder.mkdir(0o700, exist_ok=True)
-    if folder.lstat().st_uid != os.getuid():
+    if folder.lstat().st_uid != uid:
         raise SetupError(f"{folder} belongs to another account. Set TMPDIR to a folder of your own.")
     return folder
 
