@@ -147,6 +147,13 @@ class Interactions(TableSource):
     events: dict[str, Event] = {}  # noqa: RUF012
     """What each value of `event` means. Any other value stops the run."""
 
+    @property
+    def timed(self) -> bool | None:
+        """Whether the log has real times, or None where only its values can tell."""
+        if not self.timestamp or self.time_unit == "order":
+            return False
+        return True if self.time_unit else None
+
     @model_validator(mode="after")
     def _events_have_a_column(self) -> Self:
         if self.events and not self.event:

@@ -21,7 +21,7 @@ def rebuild(config: Config, store: Store, releases: Sequence[Release]) -> None:
     from stereostore.pipeline.rebuilding import rebuild_bundle
 
     names: dict[str | None, str] = {}
-    timed = None if config.interactions and config.interactions.timestamp else False
+    timed = config.interactions.timed if config.interactions else False
     for release in sorted(releases, key=lambda one: one.release_id):  # releases that kept their lists share a bundle
         if release.bundle and release.bundle not in names:
             names[release.bundle] = name = f"{store.live.next_id()}.{release.bundle.rpartition('.')[2]}"

@@ -17,18 +17,10 @@ from stereostore.research.served import fit_served
 from stereostore.stereotypes.rows import flatten
 from stereostore.store.release import Release
 from stereostore.store.store import Store
-
-EARLIEST_TIME = 3e8
-"""In epoch seconds, 1979. Smaller times are only an order."""
+from stereostore.values.numbers import EARLIEST, LATEST, are_times
 
 
-def rebuild_bundle(
-    store: Store,
-    release: Release,
-    folder: Path,
-    settings: Model,
-    timed: bool | None,
-) -> None:
+def rebuild_bundle(store: Store, release: Release, folder: Path, settings: Model, timed: bool | None) -> None:
     """Fit the model to a release's users and coordinates as they now are, and save its bundle in an empty folder.
 
     It keeps the release's own settings and rankers. A format-1 bundle has neither in a form that can be used, so its
@@ -45,7 +37,7 @@ def rebuild_bundle(
         settings, timed = kept.settings, kept.horizon is not None
     elif timed is None:
         times = log["time"].to_numpy()
-        timed = bool(2 * np.count_nonzero(times > EARLIEST_TIME) > len(times))
+        timed = are_times(np.count_nonzero((times >= EARLIEST) & (times <= LATEST)), np.isfinite(times).sum())
     data, items, users = rows.dataset(
         definition, store.scan(release, "item_coordinates").to_table(), state, log, edges, bool(timed)
     )

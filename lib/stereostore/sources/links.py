@@ -9,10 +9,11 @@ from pyspark.sql import DataFrame
 from stereostore.config.sources import Event, Interactions
 from stereostore.sources.audit import ANY, Check, Tally, counted
 from stereostore.sources.ids import IdColumn, Ids
-from stereostore.sources.measures import EARLIEST, LATEST, Measures
+from stereostore.sources.measures import Measures
 from stereostore.sources.parsing import parsed_rows
 from stereostore.sources.sql import as_text, literal
 from stereostore.sources.table import NOTHING, Table
+from stereostore.values.numbers import EARLIEST, LATEST, are_times
 
 WELL_FORMED = "user_id IS NOT NULL AND item_id IS NOT NULL AND NOT malformed"
 CLOCK_SKEW = timedelta(days=1)
@@ -80,9 +81,9 @@ class Log:
         )
 
     def timed(self) -> bool:
-        if self.typed_times or self.source.time_unit:
-            return self.source.timestamp is not None and self.source.time_unit != "order"
-        return 2 * self.counts["plausible"] > self.counts["times"]
+        if self.source.timed is not None:
+            return self.source.timed
+        return self.typed_times or are_times(self.counts["plausible"], self.counts["times"])
 
     def newest(self) -> datetime | None:
         seconds = self.counts.get("newest")

@@ -12,10 +12,7 @@ from stereostore.sources.audit import ALL, Check
 from stereostore.sources.parsing import Parser, day_numbers, fault_checks
 from stereostore.sources.table import NOTHING, Table
 from stereostore.values.fields import Parsed
-from stereostore.values.numbers import PER_SECOND, quantities
-
-EARLIEST, LATEST = 3e8, 4.2e9
-"""The epoch seconds, from 1979 to 2103, within which a bare number is taken for a time."""
+from stereostore.values.numbers import EARLIEST, LATEST, PER_SECOND, quantities
 
 _TIME_TYPES = (st.TimestampType, st.TimestampNTZType, st.DateType)
 

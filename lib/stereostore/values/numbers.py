@@ -12,6 +12,8 @@ from stereostore.values.fields import DECIMAL_COMMA, DECIMAL_POINT, EITHER_MARK,
 from stereostore.values.scalars import BLANKS, amount, clean, extract, moment
 
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+EARLIEST, LATEST = 3e8, 4.2e9
+"""The epoch seconds, from 1979 to 2103, within which a bare number is taken for a time."""
 _EITHER_MARK = r"^[^\d$£.,]*[1-9]\d?\d?[.,]\d{3}[^\d$£.,]*$"
 _DEGREES = {mark: NumberSpec(decimal=mark) for mark in (None, ".", ",")}
 
@@ -54,6 +56,11 @@ def quantities(spec: NumberSpec, column: pa.Array) -> tuple[np.ndarray, np.ndarr
     for marker in spec.missing:
         absent |= values == amount(marker, ".")
     return np.where(absent, np.nan, values + 0.0), dated & ~absent, faults  # adding zero turns -0.0 into 0.0
+
+
+def are_times(in_range: int, total: int) -> bool:
+    """Whether a log's bare numbers are times, and not only an order: most must lie from EARLIEST to LATEST."""
+    return 2 * in_range > total
 
 
 def _floats(column: pa.Array) -> np.ndarray:
