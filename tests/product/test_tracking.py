@@ -51,8 +51,7 @@ class Copy:
         """Log another night with the same bundle."""
         release = self.store.release.model_copy(update={"mlflow": {}, "notes": [], **changes})
         definition = self.store.definition(release.definition_id)
-        parts = {"config": self.config, "store": self.store, "definition": definition}
-        tracking.log(SimpleNamespace(release=release, parent=None, **parts))
+        tracking.log(self.config, self.store, release, None, definition)
         return release
 
 
@@ -224,5 +223,5 @@ def test_a_store_on_s3_with_no_tracking_uri_says_that_it_logged_nothing(copy):
 
     release, store = copy.store.release, SimpleNamespace(files=Location("s3://bucket/store"))
     tracking.check(copy.config, store)
-    tracking.log(SimpleNamespace(config=copy.config, store=store, release=release))
+    tracking.log(copy.config, store, release, None, copy.store.definition(release.definition_id))
     assert "needs `tracking.uri`" in release.notes[-1]

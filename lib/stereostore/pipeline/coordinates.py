@@ -4,10 +4,9 @@ A small entity is collected once and handled as an Arrow table. The same functio
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from importlib.metadata import version
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +16,7 @@ from pyspark.sql import functions as sf
 from stereostore.pipeline import shares
 from stereostore.pipeline.context import RunContext
 from stereostore.pipeline.pinned import typed_columns
+from stereostore.sources import Inputs
 from stereostore.spark import changes
 from stereostore.spark.coordinates import EntityRows, attributes, encode, fits_driver, statistics
 from stereostore.spark.timeline import holds_at, with_valid_to
@@ -31,26 +31,30 @@ LAYOUT = {"layout": "attributes"}
 """Among a release's digests, this says that every item row has its `attributes`, which store format 1 lacked."""
 
 
-def take_digests(context: RunContext, pinned: Sequence[Definition], list_settings: dict | None) -> None:
-    """Sum up all that each table is made from, so that the night can skip what has not changed."""
-    inputs, digests, parent, definition = context.inputs, context.release.digests, context.parent, context.definition
+def digests_of(
+    inputs: Inputs, definitions: Sequence[Definition], list_settings: Mapping[str, object] | None
+) -> dict[str, str]:
+    """Sum up all that each table is made from, so that the night can skip what has not changed.
+
+    Args:
+        inputs: The checked tables.
+        definitions: Tonight's, and then the pinned ones.
+        list_settings: Whatever else the lists depend on; None for a run that makes none.
+    """
     sources = {"item": inputs.items, "user": inputs.users}
     if list_settings is not None:
         sources |= {"events": inputs.events} | ({"friends": inputs.friends} if inputs.friends else {})
-    content, definitions = changes.digests(sources), [definition, *pinned]
-    digests |= LAYOUT | {"names": " ".join(one.id for one in definitions)}
+    content, digests = changes.digests(sources), LAYOUT | {"names": " ".join(one.id for one in definitions)}
     for entity in ENTITIES:
         digests[entity] = "{}:{} ".format(*content[entity]) + " ".join(one.salt(entity) for one in definitions)
     if list_settings is not None:
-        makings = sorted(content.items()), definition.salt("user"), list_settings, inputs.timed
-        text = f"{makings} {context.config.memory_gb} {context.config.model.model_dump_json()} {version('stereostore')}"
+        text = str([sorted(content.items()), definitions[0].salt("user"), inputs.timed, list_settings])
         digests["lists"] = hashlib.sha256(text.encode()).hexdigest()[:16]
-    elif parent and "lists" in parent.digests and parent.definition_id == definition.id:
-        digests["lists"] = parent.digests["lists"]
+    return digests
 
 
 def refresh(context: RunContext, pinned: Sequence[Definition]) -> None:
-    """Write the coordinates, their history and the `stereotypes` table. `take_digests` comes first."""
+    """Write the coordinates, their history and the `stereotypes` table. The release must have its digests."""
     release, parent, counted = context.release, context.parent, {}
     release.history_from = parent.history_from if parent else release.date
     for entity in ENTITIES:
@@ -60,7 +64,7 @@ def refresh(context: RunContext, pinned: Sequence[Definition]) -> None:
         counted[entity] = _Refresh(context, pinned, entity).write()
         if len(release.parts[f"{entity}_history"]) > MAX_HISTORY_PARTS:
             _compact(context, entity)
-    shares.write(context, counted)
+    _write_shares(context, counted)
 
 
 def recall(context: RunContext) -> None:
@@ -71,7 +75,24 @@ def recall(context: RunContext) -> None:
         then = history.where(holds_at(context.release.date)).drop("valid_to", "deleted")
         context.write(f"{entity}_coordinates", then)
         counted[entity] = statistics(context.frame(f"{entity}_coordinates"), encoder)
-    shares.write(context, counted)
+    _write_shares(context, counted)
+
+
+def _write_shares(context: RunContext, counted: Mapping[str, Statistics]) -> None:
+    """Write the `stereotypes` table, and add each feature's health and drift to the release."""
+    release, parent, earlier = context.release, context.parent, None
+    if parent and parent.definition_id == release.definition_id:
+        earlier = context.store.scan(parent, "stereotypes").to_table()
+    context.write("stereotypes", table := shares.table_of(context.definition, counted, earlier))
+    for entity, encoder in context.definition.encoders.items():
+        found = [shares.health(entity, encoder, counted[entity])] if entity in counted else []
+        if parent and entity not in counted:
+            release.figures |= {
+                name: value for name, value in parent.figures.items() if name.split("/")[1:2] == [entity]
+            }
+        for figures, notes in *found, shares.drifts(entity, encoder, table):
+            release.figures |= figures
+            release.notes += notes
 
 
 @dataclass(frozen=True)

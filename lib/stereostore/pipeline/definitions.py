@@ -64,9 +64,8 @@ def refit(
             definition = fit(config, inputs, live)
             reason = "`stereostore diff` shows what would move, and `stereostore promote` makes it live."
             release = new_release(store, inputs, definition, date=now, outcome="candidate", reason=reason)
-            context = RunContext(config, handle, store, inputs, definition, release, None, progress)
-            write(context, [])
-            tracking.log(context)
+            write(RunContext(config, handle, store, inputs, definition, release, None, progress), [])
+            tracking.log(config, store, release, None, definition)
             store.record(release)
             store.prune()
     return release

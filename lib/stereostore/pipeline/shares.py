@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stereostore.pipeline.context import RunContext
-from stereostore.stereotypes import Encoder
+from stereostore.stereotypes import Definition, Encoder
 from stereostore.stereotypes.changes import Statistics
 
 NOTED_DRIFT = 0.2
@@ -26,33 +25,31 @@ def drift(first: np.ndarray, now: np.ndarray) -> tuple[float, int]:
     return float(terms.sum()), int(terms.argmax())
 
 
-def write(context: RunContext, counted: Mapping[str, Statistics]) -> None:
-    """Write the table, and add to the release's figures and notes. An entity that was not counted has not changed."""
-    release, parent, earlier, parts = context.release, context.parent, None, []
-    if parent and parent.definition_id == release.definition_id:
-        earlier = context.store.scan(parent, "stereotypes").to_table().sort_by("index")
-    for entity, encoder in context.definition.encoders.items():
-        before = None if earlier is None else earlier.filter(pc.field("entity") == entity)
-        if entity in counted:
-            shares = counted[entity].stereotypes / max(counted[entity].rows, 1)
-            health = _health(entity, encoder, counted[entity])
+def table_of(definition: Definition, counted: Mapping[str, Statistics], earlier: pa.Table | None) -> pa.Table:
+    """The `stereotypes` table.
+
+    Args:
+        definition: Tonight's.
+        counted: What each entity's coordinates hold. An entity that is absent has not changed.
+        earlier: The last release's table, if that had the same definition.
+    """
+    parts = []
+    for entity, encoder in definition.encoders.items():
+        before = None if earlier is None else _of_entity(earlier, entity)
+        if before is None or entity in counted:
+            now = counted[entity].stereotypes / max(counted[entity].rows, 1)
         else:
-            assert parent is not None
-            assert before is not None
-            shares = np.asarray(before["share"], float)
-            health = {name: value for name, value in parent.figures.items() if name.split("/")[1:2] == [entity]}, []
-        first = shares if before is None else np.asarray(before["first_share"], float)
-        for figures, notes in health, _drifts(entity, encoder, first, shares):
-            release.figures |= figures
-            release.notes += notes
-        table, stamps = encoder.describe(), {"definition_id": release.definition_id, "entity": entity}
-        columns = {name: pa.repeat(value, len(table)) for name, value in stamps.items()}
-        columns |= dict(zip(table.column_names, table.columns, strict=True))
-        parts.append(pa.table(columns | {"share": shares, "first_share": first}))
-    context.write("stereotypes", pa.concat_tables(parts))
+            now = np.asarray(before["share"], float)
+        first = now if before is None else np.asarray(before["first_share"], float)
+        table = encoder.describe().append_column("share", [now]).append_column("first_share", [first])
+        for name, value in ("entity", entity), ("definition_id", definition.id):
+            table = table.add_column(0, name, pa.repeat(value, len(table)))
+        parts.append(table)
+    return pa.concat_tables(parts)
 
 
-def _health(entity: str, encoder: Encoder, counts: Statistics) -> FiguresAndNotes:
+def health(entity: str, encoder: Encoder, counts: Statistics) -> FiguresAndNotes:
+    """The size of an entity's coordinates, and each feature's shares of missing and unknown values."""
     figures: dict[str, float] = {f"total/{entity}/rows": counts.rows, f"total/{entity}/entries": counts.entries}
     notes = []
     for feature in encoder.features:
@@ -63,7 +60,9 @@ def _health(entity: str, encoder: Encoder, counts: Statistics) -> FiguresAndNote
     return figures, notes
 
 
-def _drifts(entity: str, encoder: Encoder, first: np.ndarray, now: np.ndarray) -> FiguresAndNotes:
+def drifts(entity: str, encoder: Encoder, table: pa.Table) -> FiguresAndNotes:
+    """The drift of each of an entity's features, from the `stereotypes` table."""
+    first, now = (np.asarray(_of_entity(table, entity)[name], float) for name in ("first_share", "share"))
     figures, notes = {}, []
     for feature, span in encoder.spans("stereotypes").items():
         if span.stop > span.start:
@@ -73,3 +72,7 @@ def _drifts(entity: str, encoder: Encoder, first: np.ndarray, now: np.ndarray) -
                 moved = f"{encoder.names()[row]!r} went from {first[row]:.1%} to {now[row]:.1%}"
                 notes.append(f"{entity}s: {feature} has drifted by {score:.2f} since it was fitted; {moved}")
     return figures, notes
+
+
+def _of_entity(table: pa.Table, entity: str) -> pa.Table:
+    return table.filter(pc.field("entity") == entity).sort_by("index")

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from importlib.metadata import version
 
 import pyarrow as pa
 
+from stereostore.config import Config
 from stereostore.errors import ConflictError, GateError, StereostoreError
 from stereostore.pipeline import definitions, gates, tracking
 from stereostore.pipeline.context import RunContext
@@ -35,7 +36,7 @@ def run(context: RunContext, pinned: Sequence[Definition], options: Options) -> 
     with _recording_failure(context):
         changed = _build(context, pinned, options)
         context.progress("Logging to MLflow")
-        tracking.log(context)
+        tracking.log(config, store, release, context.parent, context.definition)
         if changed:
             context.progress("Publishing")
             store.publish(release, config.retention.releases, config.retention.days)
@@ -75,7 +76,10 @@ def _build(context: RunContext, pinned: Sequence[Definition], options: Options) 
     # The rows of a parent that is dated in the future carry that date, so they are all encoded anew.
     misdated = parent is not None and parent.date > release.date
     refreshing = replace(context, parent=None) if misdated else context
-    coordinates.take_digests(refreshing, pinned, _list_settings(context, options) if listing else None)
+    settings = _list_settings(config, release.date, options) if listing else None
+    release.digests = coordinates.digests_of(context.inputs, [context.definition, *pinned], settings)
+    if not listing and (last := refreshing.parent) and last.definition_id == release.definition_id:
+        release.digests |= {name: last.digests[name] for name in ("lists",) if name in last.digests}
     if parent and not misdated and parent.digests == release.digests:
         release.outcome, release.reason = "unchanged", f"Nothing has changed, so {parent.release_id} stays live."
         release.figures = {name: value for name, value in parent.figures.items() if not name.startswith("last_lists/")}
@@ -107,14 +111,16 @@ def _build(context: RunContext, pinned: Sequence[Definition], options: Options) 
     return True
 
 
-def _list_settings(context: RunContext, options: Options) -> dict[str, Any]:
-    """What the lists depend on, besides the inputs and the config."""
-    settings: dict[str, Any] = {"keep_model": options.keep_model}
-    if options.active_days is not None:
-        settings["active_since"] = (context.release.date - timedelta(options.active_days)).isoformat()
-    if context.config.items.listed_at:  # items stop being new as the days pass
-        settings["day"] = context.release.date.date().isoformat()
-    return settings
+def _list_settings(config: Config, date: datetime, options: Options) -> dict[str, object]:
+    """What the lists depend on, besides the inputs and the definition."""
+    return {
+        "version": version("stereostore"),
+        "model": config.model.model_dump_json(),
+        "memory_gb": config.memory_gb,
+        "keep_model": options.keep_model,
+        "active_since": None if options.active_days is None else (date - timedelta(options.active_days)).isoformat(),
+        "day": f"{date:%F}" if config.items.listed_at else None,  # items stop being new as the days pass
+    }
 
 
 def _retype_users(store: Store, parent: Release, release: Release) -> None:
@@ -166,5 +172,5 @@ def _recording_failure(context: RunContext) -> Iterator[None]:
                 store.prune(ended=release.release_id)
                 store.record(release)
                 if isinstance(error, StereostoreError) and not release.mlflow:
-                    tracking.log(context)
+                    tracking.log(context.config, store, release, context.parent, context.definition)
         raise

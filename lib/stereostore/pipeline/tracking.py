@@ -10,17 +10,15 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stereostore.config import Config
 from stereostore.errors import SetupError
 from stereostore.pipeline import registry, tracking_database
 from stereostore.pipeline.tracker import Tracker, TrackingError, all_pages, or_none, trackers
+from stereostore.stereotypes import Definition
 from stereostore.store.release import Release
 from stereostore.store.store import Store
-
-if TYPE_CHECKING:
-    from stereostore.pipeline.context import RunContext
 
 SUMMARY, DEFINITION, PICTURES = "summary.txt", "definition.json", "pictures"
 MAX_NAME_LENGTH = 250
@@ -45,19 +43,19 @@ def check(config: Config, store: Store) -> None:
             raise TrackingError(f"{error}\nNothing was changed. Mend MLflow or `tracking`, and run again.") from error
 
 
-def log(context: "RunContext") -> None:
-    """Log tonight's run, and its model if it has a new one. If MLflow fails, the night goes on with a note."""
-    release, found = context.release, trackers(context.config, context.store)
+def log(config: Config, store: Store, release: Release, parent: Release | None, definition: Definition) -> None:
+    """Log a run, and its model if that is not its parent's. If MLflow fails, the release gets a note."""
+    found = trackers(config, store)
     if not found:
         release.notes.append("Nothing was logged to MLflow: a store on an object store needs `tracking.uri` for that.")
         return
     published = release.outcome == "published"
-    new_definition = not context.parent or context.parent.definition_id != release.definition_id
-    new_bundle = release.bundle not in (None, context.parent and context.parent.bundle)
+    new_definition = not parent or parent.definition_id != release.definition_id
+    new_bundle = release.bundle not in (None, parent and parent.bundle)
     try:
         with found[0].connected():
-            definition = context.definition.json if published or new_definition else None
-            _log_run(found[0], release, definition, with_model=published and new_bundle)
+            text = definition.json if published or new_definition else None
+            _log_run(found[0], release, text, with_model=published and new_bundle)
     except TrackingError as error:
         logger.warning("%s", error)
         release.notes.append("MLflow failed while this run was logged. The next run logs the model if it is missing.")
