@@ -72,6 +72,6 @@ def test_mlflow_has_the_run(trained, client):
 def test_a_repeated_night_changes_nothing(trained):
     versions = {name: DeltaTable(trained.store / name).version() for name in (*PUBLIC, "live")}
     trained.replace("items", trained.source("items").iloc[::-1])
-    assert trained.run().outcome == "unchanged"
+    assert trained.run(date="2025-01-01T18:00").outcome == "unchanged"
     assert versions == {name: DeltaTable(trained.store / name).version() for name in versions}
     assert trained.releases().query("state == 'live'").release_id.tolist() == [trained.first.release_id]

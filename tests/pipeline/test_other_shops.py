@@ -51,3 +51,25 @@ def test_meta_learners_and_the_handover(spark, tmp_path):
     assert release.figures["lists/handed_over"] == (lengths >= 12).sum() == 400 - lists.user_id.nunique()
     user = lists.query("tier == 'few_shot'").user_id.iloc[0]
     assert Reader(shop.store).recommend_for(user).score.tolist() == lists.score[lists.user_id == user].tolist()
+
+
+@pytest.mark.slow
+def test_days_pass_although_the_inputs_stay_the_same(spark, tmp_path):
+    shop = Shop(tmp_path, spark)
+    first, before = shop.run(date="2025-01-01"), {name: shop.delta(name) for name in ("item_activity", "user_activity")}
+    later = shop.run(date="2025-01-09")
+    assert (later.bundle, later.parts["recommendations"]) == (first.bundle, first.parts["recommendations"])
+    for name, old in before.items():
+        new = shop.delta(name)
+        assert old.events_7d.any()
+        assert not new.events_7d.any()
+        pd.testing.assert_series_equal(new.days_since_last, old.days_since_last + 8)
+    assert shop.run(date="2025-01-09T12:00").outcome == "unchanged"
+
+    items = shop.source("items")
+    shop.replace("items", items.assign(launch=["2025-01-05"] * 3 + ["2020-01-01"] * (len(items) - 3)))
+    shop.configure(items=shop.settings()["items"] | {"listed_at": "launch"})
+    shop.run(date="2025-01-10")
+    assert set(shop.delta("item_audiences").item_id) == set(items.item_id[:3])
+    shop.run(date="2025-02-10")
+    assert shop.delta("item_audiences").empty

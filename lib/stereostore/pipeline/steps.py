@@ -78,8 +78,10 @@ def _build(context: RunContext, pinned: Sequence[Definition], options: Options) 
     refreshing = replace(context, parent=None) if misdated else context
     settings = _list_settings(config, release.date, options) if listing else None
     release.digests = coordinates.digests_of(context.inputs, [context.definition, *pinned], settings)
-    if not listing and (last := refreshing.parent) and last.definition_id == release.definition_id:
-        release.digests |= {name: last.digests[name] for name in ("lists",) if name in last.digests}
+    if listing and context.inputs.timed:  # the windows of the activity features move on, also with no new event
+        release.digests["activity"] = f"{release.date:%F}"
+    elif not listing and (last := refreshing.parent) and last.definition_id == release.definition_id:
+        release.digests |= {name: last.digests[name] for name in ("lists", "activity") if name in last.digests}
     if parent and not misdated and parent.digests == release.digests:
         release.outcome, release.reason = "unchanged", f"Nothing has changed, so {parent.release_id} stays live."
         release.figures = {name: value for name, value in parent.figures.items() if not name.startswith("last_lists/")}
@@ -102,11 +104,12 @@ def _build(context: RunContext, pinned: Sequence[Definition], options: Options) 
     elif parent and parent.bundle and parent.definition_id == release.definition_id:
         context.inherit(*lists.TABLES)
         release.bundle, release.validation, release.mlflow = parent.bundle, parent.validation, dict(parent.mlflow)
-        release.figures["lists/with_unavailable"] = stale = _lists_with_unavailable(context)
-        if stale:
-            release.notes.append(
-                f"{stale:,} published lists hold an item that is no longer available, until a full run."
-            )
+        if not context.unchanged("activity"):
+            _recount_activity(context)
+        if not listing:
+            release.figures["lists/with_unavailable"] = stale = _lists_with_unavailable(context)
+            note = f"{stale:,} published lists hold an item that is no longer available, until a full run."
+            release.notes += [note] if stale else []
     release.baseline, release.outcome = gates.next_baseline({} if accept else baseline, release), "published"
     return True
 
@@ -121,6 +124,18 @@ def _list_settings(config: Config, date: datetime, options: Options) -> dict[str
         "active_since": None if options.active_days is None else (date - timedelta(options.active_days)).isoformat(),
         "day": f"{date:%F}" if config.items.listed_at else None,  # items stop being new as the days pass
     }
+
+
+def _recount_activity(context: RunContext) -> None:
+    """Put activity features as of the release's date in the place of the inherited ones."""
+    from stereostore.pipeline import list_tables, lists
+
+    data, _, users = lists.collect_data(context, None)
+    for name, table in list_tables.data_tables(data, users, context.release.date.timestamp()):
+        if name.endswith("_activity"):
+            context.release.parts[name] = []
+            context.write(name, table)
+    context.release.notes.append("The inputs have not changed, so the lists stay. The activity features are new.")
 
 
 def _retype_users(store: Store, parent: Release, release: Release) -> None:

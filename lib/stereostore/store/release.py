@@ -83,7 +83,7 @@ class Release(BaseModel):
     started: datetime | None = None
     """When the run began, whatever its `date`."""
     digests: dict[str, str] = {}
-    """Of the content that the `item` and `user` coordinates, the `pinned` ones and the `lists` were made from."""
+    """Of what the `item` and `user` coordinates, the columns' `names`, the `lists` and the `activity` were made from."""
     id_types: dict[str, str] = {}
     history_from: datetime | None = None
     """The earliest moment of which the history is whole."""
