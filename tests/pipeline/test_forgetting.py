@@ -57,6 +57,20 @@ def test_forget_cleans_the_notes_and_definitions_that_format_1_wrote(tmp_path):
     assert shop.table("user_coordinates").equals(before)
 
 
+def test_the_items_activity_no_longer_counts_a_forgotten_user(tmp_path):
+    shop = frozen(2, tmp_path)
+    before = {release: shop.table("item_activity", release=release) for release in opened(shop.store).live.kept}
+    own = shop.source("interactions").query("user_id == 'user-3'").item_id
+    shop.forget(["user-3"])
+    for release, old in before.items():
+        new, had = shop.table("item_activity", release=release), old.item_id.isin(own)
+        assert had.any()
+        assert new[~had].equals(old[~had])
+        assert (old.events - new.events).tolist() == own.value_counts().reindex(old.item_id, fill_value=0).tolist()
+    assert shop.delta("item_activity").equals(shop.table("item_activity"))
+    assert len(list((shop.store / "archive_item_activity").glob("part=*/*/*.parquet"))) == len(before)
+
+
 def test_tombstones_are_joined_and_not_written_into_the_query(spark, tmp_path):
     night(store := opened(tmp_path))
     (tombstones := Tombstones(store)).add(map(str, range(0, 40_000, 2)))

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stereostore.config import Config, ConfigLike, load_config
+from stereostore.data import Events
 from stereostore.errors import InputError
 from stereostore.pipeline import bundles, tracking
 from stereostore.pipeline.opening import Spark, cluster_of, id_types_of, open_store
@@ -22,8 +23,8 @@ from stereostore.store.tombstones import Tombstones
 
 PERSONAL = [table for table, key in KEYS.items() if "user_id" in key or table == "item_audiences"]
 """The tables with a column `user_id`."""
-OF_BASKETS = ("similar_items", "item_embeddings", "item_context")
-"""The tables that name no user, but could show what one has had. They are written anew with the bundles."""
+OF_BASKETS = ("similar_items", "item_embeddings", "item_context", "item_activity")
+"""The tables that name no user, but could show what one has had, or when. They are computed anew."""
 MAX_IDS = 1_000_000
 
 
@@ -77,6 +78,7 @@ def finish(config: Config, store: Store) -> None:
     store.advance(purged=0, key_fingerprint=tombstones.fingerprint)
     store.prune()
     _clean_tables(store, tombstones)
+    _recount_items(store)
     _clean_definitions(store)
     store.amend(one.model_copy(update={"notes": privacy.scrub_notes(one.notes)}) for one in store.releases().values())
     bundles.rebuild(config, store, store.retained())
@@ -120,6 +122,22 @@ def _without(ids: pa.Array, rows: pa.RecordBatch) -> pa.RecordBatch:
     offsets = pa.array(np.r_[0, sizes.cumsum()], pa.int32())
     friends = pa.ListArray.from_arrays(offsets, lists.flatten().filter(kept), lists.type, mask=lists.is_null())
     return rows.set_column(rows.schema.get_field_index("friends"), rows.schema.field("friends"), friends)
+
+
+def _recount_items(store: Store) -> None:
+    """Count each part of `item_activity` again from the users who are left, as of the night that wrote it."""
+    from stereostore.activity import item_activity
+    from stereostore.model.rows import log_of
+
+    releases = store.releases()
+    holders = {part: release for release in store.retained() for part in release.parts.get("item_activity", [])}
+    for part, release in holders.items():
+        before = store.scan(release, "item_activity", columns=["item_id", "events_1d"]).to_table()
+        indptr, had, log = log_of(store.scan(release, "user_state", columns=["items", "times", "undoes"]).to_table())
+        ids, timed = before["item_id"].combine_chunks(), not before["events_1d"].null_count
+        events = Events.in_order(indptr, pc.index_in(had, ids).to_numpy(), log, len(ids))
+        counted = item_activity(events.where(~events.undoes), ids, releases[part].date.timestamp(), timed)
+        store.tables.write("item_activity", part, counted)
 
 
 def _clean_definitions(store: Store) -> None:
