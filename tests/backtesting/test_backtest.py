@@ -15,7 +15,9 @@ from stereostore.config.model import Model
 from stereostore.data.splits import DAY
 from stereostore.errors import SetupError
 from stereostore.snapshot import Snapshot
+from stereostore.spark import compute
 from stereostore.stereotypes import Encoder
+from stores import opened
 
 START = 1_704_067_200  # 2024-01-01
 
@@ -135,5 +137,29 @@ def test_both_commands_read_a_shops_files_and_write_no_table(spark, tmp_path):
     assert "ndcg_at_10" in set(shop.backtest(tmp_path / "backtest", horizon_days=30).results.metric)
     assert "model:\n  features:" in shop.evaluate(tmp_path / "report", quick=True).verdict
     assert not list(shop.store.rglob("_delta_log"))
+    assert not list(shop.store.glob("scratch/*"))
     with pytest.raises(SetupError, match="positive"):
         stereostore.backtest(shop.config, tmp_path, horizon_days=0)
+
+
+@pytest.mark.slow
+def test_the_log_may_be_larger_than_what_executors_can_send_the_driver(spark, tmp_path):
+    shop, conf = Shop(tmp_path, spark, users=300, interactions=8000), spark.sparkContext._jsc.sc().conf()
+    before = conf.get("spark.driver.maxResultSize", "1g")
+    conf.set("spark.driver.maxResultSize", "200k")
+    try:
+        assert len(shop.backtest(tmp_path / "backtest", at="2024-12-01", horizon_days=30).results)
+    finally:
+        conf.set("spark.driver.maxResultSize", before)
+
+
+@pytest.mark.slow
+def test_rows_that_another_command_may_have_deleted_are_not_used(spark, tmp_path, monkeypatch):
+    def beside_another_command(*arguments):
+        with opened(shop.store).changing():
+            return collect(*arguments)
+
+    shop, collect = Shop(tmp_path, spark), compute.collect
+    monkeypatch.setattr(compute, "collect", beside_another_command)
+    with pytest.raises(stereostore.ConflictError, match="Run it again"):
+        shop.backtest(tmp_path / "backtest")

@@ -1,26 +1,31 @@
 """`backtest` and `evaluate`: the inputs are brought to the driver, and the store's tables are left alone."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
+import pyarrow as pa
 
 from stereostore.config import Config, ConfigLike
 from stereostore.config.features import NO_ENCODER, FeatureSpec
 from stereostore.data import Dataset
-from stereostore.errors import SetupError
+from stereostore.errors import ConflictError, SetupError
 from stereostore.model import rows
 from stereostore.pipeline import definitions, tracking
 from stereostore.pipeline.opening import Progress, Spark, cluster_of, inputs_of, moment, open_with_sources, quiet
 from stereostore.pipeline.pinned import typed_columns
 from stereostore.snapshot import Snapshot
 from stereostore.stereotypes.rows import coordinate_rows
+from stereostore.store.files import MARKER
 from stereostore.store.store import Store
 
 if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
     from stereostore.backtesting.report import Report
     from stereostore.sources import Inputs
 
@@ -29,6 +34,8 @@ ROW_BYTES = 2000
 CATALOGUE_SHARE = 0.75
 """The most of the memory that the items may take, since they cannot be sampled."""
 HASH_BUCKETS = 2**20
+
+Collect = Callable[["DataFrame"], pa.Table]
 
 
 def backtest(
@@ -67,8 +74,8 @@ def backtest(
         raise SetupError(run.NO_TIMES)
     report.make_room(Path(out), run.CSV)
     progress("Reading the inputs")
-    with cluster_of(config, spark) as handle:
-        data = _dataset(config, store, inputs_of(config, handle, store))
+    with cluster_of(config, spark) as handle, _collector(store) as collect:
+        data = _dataset(config, store, inputs_of(config, handle, store), collect)
     found = run.backtest(
         data, config.model, Path(out), at=cut, horizon_days=horizon_days, fit_served=fit_served, progress=progress
     )
@@ -106,8 +113,8 @@ def evaluate(
     config, store = open_with_sources(config, spark)
     run.check_options(Path(out), experiment)
     progress("Reading the inputs")
-    with cluster_of(config, spark) as handle:
-        data = snapshot(config, inputs_of(config, handle, store), progress)
+    with cluster_of(config, spark) as handle, _collector(store) as collect:
+        data = _snapshot(config, inputs_of(config, handle, store), collect, progress)
     features = {entity: _with_encoder_folders(config, specs) for entity, specs in config.features.items()}
     found = run.evaluate(
         data, features, Path(out), quick=quick, experiment=experiment, settings=config.model, progress=progress
@@ -117,7 +124,26 @@ def evaluate(
     return found
 
 
-def snapshot(config: Config, inputs: "Inputs", progress: Progress = quiet) -> Snapshot:
+@contextmanager
+def _collector(store: Store) -> Iterator[Collect]:
+    """Frames come to the driver through the store's scratch folder, so `spark.driver.maxResultSize` is no limit."""
+    from stereostore.spark.compute import collect
+
+    if store.address.unity and not store.live.release:  # its Volume is made by the first night
+        yield lambda frame: frame.toArrow()
+        return
+    scratch = store.scratch(store.live.next_id())
+    try:
+        (scratch / MARKER).save(b"")
+        yield lambda frame: collect(frame, scratch / "rows")
+        # An experiment holds no lock, so another command may take this folder for that of a killed run.
+        if not scratch.is_complete():
+            raise ConflictError("Another command tidied the store while this one read the inputs. Run it again.")
+    finally:
+        scratch.delete()
+
+
+def _snapshot(config: Config, inputs: "Inputs", collect: Collect, progress: Progress) -> Snapshot:
     """The inputs in memory. Past `memory_gb`, the users are a sample by hash."""
     from pyspark.sql import functions as sf
 
@@ -131,21 +157,21 @@ def snapshot(config: Config, inputs: "Inputs", progress: Progress = quiet) -> Sn
     tables = []
     for entity, frame in ("item", inputs.items), ("user", inputs.users.where(user)):
         columns = typed_columns(config, [], entity, config.features[entity])
-        tables.append(frame.select(f"{entity}_id", *columns.values()).toArrow().rename_columns(["(id)", *columns]))
-    friends = inputs.friends and inputs.friends.where(user & friend).toArrow()
-    return Snapshot.of(tables[0], tables[1], inputs.events.where(user).toArrow(), friends, inputs.timed)
+        tables.append(collect(frame.select(f"{entity}_id", *columns.values())).rename_columns(["(id)", *columns]))
+    friends = inputs.friends and collect(inputs.friends.where(user & friend))
+    return Snapshot.of(tables[0], tables[1], collect(inputs.events.where(user)), friends, inputs.timed)
 
 
-def _dataset(config: Config, store: Store, inputs: "Inputs") -> Dataset:
+def _dataset(config: Config, store: Store, inputs: "Inputs", collect: Collect) -> Dataset:
     """As a night would see it: under the live definition if that fits the config, or else under a new one."""
     live = store.definition(store.release.definition_id) if store.live.release else None
     definition = live if live and not definitions.mismatch(config, live) else definitions.fit(config, inputs, live)
     items, users = (
-        coordinate_rows(encoder, frame.toArrow(), typed_columns(config, [], entity, config.features[entity]), {})
+        coordinate_rows(encoder, collect(frame), typed_columns(config, [], entity, config.features[entity]), {})
         for entity, encoder, frame in (("item", definition.item, inputs.items), ("user", definition.user, inputs.users))
     )
-    friends = inputs.friends and inputs.friends.toArrow()
-    return rows.dataset(definition, items, users, inputs.events.toArrow(), friends, inputs.timed)[0]
+    friends = inputs.friends and collect(inputs.friends)
+    return rows.dataset(definition, items, users, collect(inputs.events), friends, inputs.timed)[0]
 
 
 def _with_encoder_folders(config: Config, specs: Mapping[str, FeatureSpec]) -> dict[str, FeatureSpec]:

@@ -24,7 +24,7 @@ from stereostore.store.tables import IdFilter, Rows, Tables, archive
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-RESERVED = {*KEYS, *map(archive, KEYS), "releases", "forgotten", "bundles", "definitions", "encoders", "scratch"}
+RESERVED = {*KEYS, *map(archive, KEYS), "releases", "forgotten", "bundles", "definitions", "encoders"}
 KEPT_ASIDE = 3
 """How many backfills, and how many candidate definitions, keep their tables."""
 
