@@ -37,7 +37,7 @@ def rebuild_bundle(store: Store, release: Release, folder: Path, settings: Model
         settings, timed = kept.settings, kept.horizon is not None
     elif timed is None:
         times = log["time"].to_numpy()
-        timed = are_times(np.count_nonzero((times >= EARLIEST) & (times <= LATEST)), np.isfinite(times).sum())
+        timed = are_times(((times >= EARLIEST) & (times <= LATEST)).sum(), np.isfinite(times).sum())
     data, items, users = rows.dataset(
         definition, store.scan(release, "item_coordinates").to_table(), state, log, edges, bool(timed)
     )

@@ -104,12 +104,12 @@ def _build(context: RunContext, pinned: Sequence[Definition], options: Options) 
     elif parent and parent.bundle and parent.definition_id == release.definition_id:
         context.inherit(*lists.TABLES)
         release.bundle, release.validation, release.mlflow = parent.bundle, parent.validation, dict(parent.mlflow)
-        if not context.unchanged("activity"):
-            _recount_activity(context)
         if not listing:
             release.figures["lists/with_unavailable"] = stale = _lists_with_unavailable(context)
             note = f"{stale:,} published lists hold an item that is no longer available, until a full run."
             release.notes += [note] if stale else []
+        elif not context.unchanged("activity"):
+            _recount_activity(context)
     release.baseline, release.outcome = gates.next_baseline({} if accept else baseline, release), "published"
     return True
 

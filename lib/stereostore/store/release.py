@@ -83,7 +83,7 @@ class Release(BaseModel):
     started: datetime | None = None
     """When the run began, whatever its `date`."""
     digests: dict[str, str] = {}
-    """Of what the `item` and `user` coordinates, the columns' `names`, the `lists` and the `activity` were made from."""
+    """Of what each kind of table was made from, such as the `item` coordinates, the `lists` or the `activity`."""
     id_types: dict[str, str] = {}
     history_from: datetime | None = None
     """The earliest moment of which the history is whole."""
