@@ -179,7 +179,7 @@ _COMMANDS = [
     Command(
         "rollback",
         "make an earlier release live",
-        [_argument("to", "by default, the live release's parent", nargs="?")],
+        [_argument("to", "by default, the live release's nearest kept ancestor", nargs="?")],
         lambda release, _: f"Release {release.release_id} is live again, under definition {release.definition_id}.",
         after_failure="`stereostore releases` shows which release is live. To finish, run `rollback` with the target.",
     ),

@@ -75,14 +75,14 @@ def test_a_feature_with_no_groups_says_so():
 def test_a_label_on_every_row_is_set_aside_and_named():
     encoder = fitted([["all", "a"], ["all", "b"], ["all", "a", "b"], ["all"]] * 3)
     assert "'all' is on every row" in " ".join(encoder.notes)
-    assert np.isfinite(encoder.evidence["tags"].correlation).all()
+    assert np.isfinite(encoder.evidence["tags"].together.correlation()).all()
     assert "all" not in set().union(*groups(encoder))
     assert encoder.blocks(table([["all", "a"], ["all", "new"]]))[0].unknown.tolist() == [False, True]
 
 
 def test_many_labels_are_capped_before_the_square_and_reported():
     encoder = fitted([[f"{row % 20_000}"] for row in range(40_000)] + [["once"]], max_labels=50)
-    assert encoder.evidence["tags"].correlation.shape == (50, 50)
+    assert encoder.evidence["tags"].together.correlation().shape == (50, 50)
     assert "19,950" in " ".join(encoder.notes)
     assert "'once'" in " ".join(encoder.notes)
 

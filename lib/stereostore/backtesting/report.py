@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from stereostore.errors import SetupError
+from stereostore.values.scalars import FORMULA
 
 HTML = "report.html"
 STYLE = """
@@ -87,8 +88,7 @@ def write(
         f"{''.join(_chapter(number, one) for number, one in enumerate(chapters))}</div>"
     )
     files = [out / csv, out / HTML]
-    # A spreadsheet would run a name such as "=1+1" as a formula.
-    results.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(files[0], index=False)
+    results.replace(FORMULA, r"'\1", regex=True).to_csv(files[0], index=False)
     head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{escape(title)}</title>'
     files[1].write_text(f'<!doctype html><html lang="en"><head>{head}</head><body>{body}</body></html>', "utf-8")
     return Report(results, "\n".join([*opening, *(f"Left out. {line}" for line in left_out)]), files, body)

@@ -35,12 +35,8 @@ def describe(config: ConfigLike, out: str | Path, definition: str | None = None,
     store, path = open_store(load_config(config), spark), Path(out)
     shown = store.definition(definition or store.release.definition_id)
     releases = [one for one in store.retained() if one.definition_id == shown.id and "stereotypes" in one.parts]
-    populations = {
-        entity: _population(store, release, entity, encoder)
-        for release in releases[:1]
-        for entity, encoder in shown.encoders.items()
-        if encoder.features
-    }
+    encoders = {entity: encoder for entity, encoder in shown.encoders.items() if releases and encoder.features}
+    populations = {entity: _population(store, releases[0], entity, encoder) for entity, encoder in encoders.items()}
     html = page.render(shown, populations)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

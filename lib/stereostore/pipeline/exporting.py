@@ -19,11 +19,11 @@ from stereostore.config import ConfigLike, load_config
 from stereostore.errors import SetupError
 from stereostore.pipeline.opening import Spark, open_store
 from stereostore.serving.display import DisplayJoin
+from stereostore.spark import batches
 from stereostore.store.address import location_of
 from stereostore.store.release import RELEASES
+from stereostore.values.scalars import FORMULA
 
-FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
-"""How a cell that a spreadsheet would evaluate starts (OWASP, "CSV Injection")."""
 NUMBER = r"^[+-]?\d+(\.\d+)?$"
 BATCH_ROWS = 2**17
 
@@ -56,21 +56,18 @@ def export(config: ConfigLike, table: str, out: str | Path, *, release: str | No
         raise SetupError(f"Release {release} is not kept. `stereostore releases` lists those that are.")
     if table == "releases":
         records = [one.row() for one in store.releases().values()]
-        batches = pa.concat_tables([RELEASES.empty_table(), *records]).to_reader()
+        reader = pa.concat_tables([RELEASES.empty_table(), *records]).to_reader()
     else:
-        batches = store.scan(chosen, table).to_reader()
+        reader = store.scan(chosen, table).to_reader()
     with_display, sizes = DisplayJoin(store, chosen), []
 
     def tables() -> Iterator[pa.Table]:
         """Larger than the store's small row groups. There is always one, even of no rows."""
-        held: list[pa.RecordBatch] = []
-        for batch in batches:
-            if sum(map(len, held)) >= BATCH_ROWS:
-                yield with_display(pa.Table.from_batches(held))
-                held = []
-            held.append(batch)
-            sizes.append(len(batch))
-        yield with_display(pa.Table.from_batches(held, batches.schema))
+        for rows in batches.tables(reader, BATCH_ROWS):
+            sizes.append(len(rows))
+            yield with_display(rows)
+        if not sizes:
+            yield with_display(reader.schema.empty_table())
 
     disk, path = target.filesystem()
     draft = f"{posixpath.dirname(path)}/.{secrets.token_hex(4)}.draft"

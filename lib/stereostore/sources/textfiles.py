@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
@@ -22,6 +23,15 @@ from stereostore.sources.sql import literal, loose_lookup
 
 START_BYTES, START_LINES = 2**18, 2000
 """How much of a file's start is read for its header."""
+
+
+class Dialect(NamedTuple):
+    """How a delimited file is written. Files of one dialect are read together."""
+
+    delimiter: str
+    escape: str
+    spaced: bool
+    header: tuple[str, ...]
 
 
 def first_bytes(spark: SparkSession, file: str, size: int = START_BYTES) -> bytes:
@@ -57,23 +67,22 @@ def text_rows(
 def delimited_parts(spark: SparkSession, files: list[str], source: TableSource) -> list[Part]:
     """A part for each header, with every field as text, since inference would turn the id 0042 into 42."""
 
-    def layout(file: str) -> tuple[tuple[str, str, bool, tuple[str, ...]], list[list[str]]]:
+    def layout(file: str) -> tuple[Dialect, list[list[str]]]:
         text = first_bytes(spark, file).decode(source.encoding or "utf-8", "replace").removeprefix("\ufeff")
         delimiter = source.delimiter or ("\t" if extension(file) == "tsv" else ",")
         escape = source.escape or _escape(text, delimiter, source.quote)
         top = list(islice(text_rows(text, delimiter, source.quote, escape), source.skip_rows + 1))
         first = top[source.skip_rows] if len(top) > source.skip_rows else []
         header = source.columns or tuple(cell if source.has_header else "" for cell in first)
-        return (delimiter, escape, _is_spaced(text, delimiter, source.quote), header), top[
-            : source.skip_rows + source.has_header
-        ]
+        above_data = top[: source.skip_rows + source.has_header]
+        return Dialect(delimiter, escape, _is_spaced(text, delimiter, source.quote), header), above_data
 
-    groups: dict[tuple, dict[str, list[list[str]]]] = defaultdict(dict)
+    groups: dict[Dialect, dict[str, list[list[str]]]] = defaultdict(dict)
     with ThreadPoolExecutor() as pool:
         for file, (key, top) in zip(files, pool.map(layout, files), strict=True):
             groups[key][file] = top
-    keys = [key for key in groups if key[-1]] or list(groups)  # an empty file has no header to disagree with
-    return [_delimited(spark, source, groups[key], *key) for key in keys]
+    keys = [key for key in groups if key.header] or list(groups)  # an empty file has no header to disagree with
+    return [_delimited(spark, source, groups[key], key) for key in keys]
 
 
 def _escape(text: str, delimiter: str, quote: str) -> str:
@@ -89,15 +98,9 @@ def _is_spaced(text: str, delimiter: str, quote: str) -> bool:
     return 0 < unquoted.count(delimiter) <= 2 * unquoted.count(f"{delimiter} ")
 
 
-def _delimited(
-    spark: SparkSession,
-    source: TableSource,
-    tops: dict[str, list],
-    delimiter: str,
-    escape: str,
-    spaced: bool,
-    header: tuple,
-) -> Part:
+def _delimited(spark: SparkSession, source: TableSource, tops: dict[str, list], dialect: Dialect) -> Part:
+    """`tops` has the rows above the data, by file."""
+    delimiter, escape, spaced, header = dialect
     lower = [name.lower() for name in header]
     names = [name if name and lower.count(name.lower()) == 1 else f"{name}_c{n}" for n, name in enumerate(header)]
     columns = positional(names)

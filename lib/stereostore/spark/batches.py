@@ -1,4 +1,4 @@
-"""Arrow batches of a size that suits NumPy, inside a Spark task."""
+"""Arrow batches of a size that suits NumPy, for a Spark task or an export."""
 
 import sys
 import tempfile
@@ -27,7 +27,7 @@ def spooled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def tables(batches: Iterable[pa.RecordBatch], rows: int = ROWS) -> Iterator[pa.Table]:
-    """Spark's small batches joined up, so that the fixed cost of a step is paid less often."""
+    """Small batches joined up, so that the fixed cost of a step is paid less often."""
     held: list[pa.RecordBatch] = []
     for batch in batches:
         held.append(batch)

@@ -1,5 +1,6 @@
 """The modes of a number: a binned kernel density, and the persistence of its peaks (section 3.2)."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ def modes(density: Density, population: int) -> tuple[np.ndarray, np.ndarray]:
 def valleys(density: Density, peaks: np.ndarray) -> np.ndarray:
     """The lowest place between each two peaks; the middle of it, where it is flat."""
     lowest = []
-    for left, right in zip(peaks[:-1], peaks[1:], strict=True):  # noqa: RUF007
+    for left, right in pairwise(peaks):
         between = density.heights[left:right]
         lowest.append(left + int(np.median(np.flatnonzero(between == between.min()))))
     return density.grid[lowest]

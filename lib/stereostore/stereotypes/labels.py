@@ -42,10 +42,6 @@ class LabelEvidence(Evidence):
     """The labels that were grouped, the most frequent first."""
     together: Cooccurrence
 
-    @property
-    def correlation(self) -> np.ndarray:
-        return self.together.correlation()
-
 
 @dataclass(frozen=True)
 class LabelCounts(Counts):

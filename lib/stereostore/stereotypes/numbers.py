@@ -21,6 +21,8 @@ MIN_COVERAGE = 0.6
 """A number is of Type I if two or more modes each hold the first share of the rows, and together the second."""
 LOG_SPAN = 30
 """The ratio of the 95th to the 5th percentile from which a number is put on a log scale."""
+BULK = [0.005, 0.995]
+"""The quantiles between which a number is scaled and its modes are sought, so that outliers change neither."""
 SIGN = np.uint64(1 << 63)
 
 
@@ -74,10 +76,10 @@ class Number(Feature):
             own_ends = counts[0] < MIN_USERS, counts[-1] < MIN_USERS
             values, counts = microaggregate(values, counts)
             seen = widened((values[0], values[-1]), seen, own_ends)
-        low, high = quantiles(values, counts, [0.005, 0.995])
+        low, high = quantiles(values, counts, BULK)
         positive, log = values > 0, False
         if low >= 0 and high > 0:
-            least, small, large = quantiles(values[positive], counts[positive], [0.005, 0.05, 0.95])
+            least, small, large = quantiles(values[positive], counts[positive], [BULK[0], 0.05, 0.95])
             if log := bool(large / LOG_SPAN >= small):
                 low = low or least / 2  # zeros sit just below the smallest values
         feature = cls(

@@ -10,6 +10,8 @@ BLANKS = {"", "-", "--", "—", "?", "\\n", "#n/a", "n/a", "na", "nan", "nat", "
 TRUTH = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "x"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n", *BLANKS), False
 )
+FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+"""How a cell that a spreadsheet would evaluate starts (OWASP, "CSV Injection")."""
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _TYPOGRAPHY = str.maketrans("−–－．，’＄￥", "---.,'$¥")

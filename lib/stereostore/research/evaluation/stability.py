@@ -11,6 +11,8 @@ from sklearn.metrics import f1_score
 from stereostore.config.features import FeatureSpec
 from stereostore.stereotypes import discover
 from stereostore.stereotypes.feature import Feature
+from stereostore.stereotypes.grouping import membership
+from stereostore.stereotypes.numbers import BULK
 
 TESTED_TYPES = ("labels", "category", "number")
 
@@ -63,7 +65,7 @@ def hard_numbers(ours: Feature, theirs: Feature, train: np.ndarray, test: np.nda
     train, test = train[np.isfinite(train)], test[np.isfinite(test)]
     if not len(train) or not len(test):
         return np.empty(0)
-    low, high = np.quantile(train, [0.005, 0.995])
+    low, high = np.quantile(train, BULK)
 
     def masses(feature: Feature, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         places = pd.Series((values.clip(low, high) - low) / (high - low or 1)).groupby(_intervals(feature, values))
@@ -98,10 +100,6 @@ def _labels(feature: Feature) -> list[str]:
 
 def _members(feature: Feature, labels: pd.Index) -> sp.csr_array:
     """(stereotypes, labels) flags. The row of a broader stereotype is empty."""
+    positions = {label: position for position, label in enumerate(labels)}
     groups = [(one.labels or []) if one.level == 0 else [] for one in feature.stereotypes]
-    rows = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    columns = labels.get_indexer([label for group in groups for label in group])
-    known = columns >= 0
-    return sp.csr_array(
-        (np.ones(known.sum()), (rows[known], columns[known])), shape=(len(feature.stereotypes), len(labels))
-    )
+    return membership([[positions[label] for label in group if label in positions] for group in groups], len(labels))
