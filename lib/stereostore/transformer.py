@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from stereostore.config.features import FeatureSpec
+from stereostore.config.features import MAX_UNREADABLE, FeatureSpec
 from stereostore.config.model import FeatureSet
 from stereostore.errors import InputError, SetupError
 from stereostore.stereotypes import discover
@@ -50,7 +50,7 @@ class StereotypeEncoder(TransformerMixin, BaseEstimator):
             if absent := [column for column in columns if pa.types.is_null(columns[column].type)]:
                 raise InputError(f"Feature {name!r} needs the column {absent[0]!r}, which is absent or empty.")
             values, faults = parse(name, spec, list(columns.values()))
-            unreadable, limit = (faults == UNREADABLE).sum(), getattr(spec, "max_unreadable", 0.5)
+            unreadable, limit = (faults == UNREADABLE).sum(), getattr(spec, "max_unreadable", MAX_UNREADABLE)
             if unreadable > limit * (unreadable + len(values) - values.null_count):
                 raise InputError(f"Feature {name!r} has {unreadable:,} values that cannot be read as a {spec.type}.")
         self.encoder_ = discover(specs, typed(specs, raw))

@@ -20,13 +20,16 @@ from stereostore.model.compute import Compute
 from stereostore.model.rules import hidden
 
 TUNING_USERS = 5000
+"""Each variant makes lists for this many users, which bounds the cost of a grid."""
 HALF_LIVES = (np.inf, 16, 8, 4, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 64)
 """In horizons. Like each grid here, it starts with the value for a log that cannot be cut."""
 NEIGHBOUR_HALF_LIVES = (np.inf, 2, 1 / 4)
 FROM_POWERS, TO_POWERS = (0.5, 1.0), (0.35, 0.0, 0.1, 0.2, 0.5)
 """How much a pair of items is discounted for the popularity of the user's item, and for that of the candidate."""
 NEIGHBOURS, LATEST_ITEMS = 200, 300
+"""The neighbours that an item keeps, and the items of a user that count."""
 MOST_HALVINGS = 60
+"""An old event's weight stops falling here, well within the range of float32."""
 TIE_BREAK = 0.01
 """The share of its score that the least popular item loses, among those that a user had on the same occasions."""
 

@@ -9,6 +9,8 @@ from stereostore.config.section import Section
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 NO_ENCODER = "none"
+MAX_UNREADABLE = 0.5
+"""If more than this share of a column's values cannot be read, it is most likely the wrong column."""
 
 EncoderName = Annotated[str, BeforeValidator(lambda name: NO_ENCODER if name is None else name), Field(min_length=1)]
 Name = Annotated[str, Field(min_length=1)]
@@ -96,7 +98,7 @@ class NumberSpec(ColumnSpec):
     """The decimal mark in text. If unset it is a point, and a decimal comma stops the run."""
     date_format: str | None = None
     """How dates are written, in strptime's codes, such as %d/%m/%Y; or `spreadsheet` for day numbers."""
-    max_unreadable: float = Field(default=0.5, ge=0, le=1)
+    max_unreadable: float = Field(default=MAX_UNREADABLE, ge=0, le=1)
     """The share of the values that may be unreadable, and so missing, before the run stops."""
 
 

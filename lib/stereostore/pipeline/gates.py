@@ -18,6 +18,8 @@ FIRST = ("lists/distinct_items", "lists/users", "ndcg_at_10", "new_item_ndcg_at_
 """Which value of a figure the baseline holds. The best of a noisy figure would be one that no night can meet."""
 OF_DEFINITION = ("unknown/", "drift/")
 """Figures that mean something else under another definition."""
+NOISE_ERRORS = 2
+"""A drop in quality within this many standard errors may be chance, as a small store's figures are noisy."""
 
 
 def enforce(objections: list[str], release: Release, accept: bool) -> None:
@@ -109,12 +111,11 @@ def on_lists(release: Release, parent: Release | None, baseline: Figures, limits
 
 
 def _quality_drop(name: str, earlier: Figures, now: Figures, limits: Gates) -> str | None:
-    """A drop must pass the limit and also two standard errors, since a small store's figures are noisy."""
     if name not in earlier or (name not in now and name.startswith("new_item")):  # a period may have no new items
         return None
     before, value = earlier[name], now.get(name, 0)
     error = hypot(earlier[f"{name}_error"], now.get(f"{name}_error", 0))
-    if before - value <= max(limits.max_quality_drop * before, 2 * error):
+    if before - value <= max(limits.max_quality_drop * before, NOISE_ERRORS * error):
         return None
     fall = f"fell from {before:.4f} to {value:.4f}" if name in now else f"was {before:.4f}, and cannot be measured now"
     return f"validation {name} {fall}; gates.max_quality_drop is {limits.max_quality_drop}"

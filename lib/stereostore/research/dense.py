@@ -10,7 +10,9 @@ from stereostore.kernels import top_k
 from stereostore.model import Lists
 
 BLOCK_SCORES = 4_000_000
+"""The scores that are held at once: 16 MB."""
 GROUPS = 2048
+"""The groups of columns whose maxima bound a row's best scores from below."""
 
 
 def top_lists(

@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame
 from stereostore.errors import InputError
 from stereostore.sources.failures import SPARK_ERRORS, input_fault
 
-# Values of Check.limit, beside any other share.
 ANY, ALL, NEVER = 0.0, 1 - 1e-12, 1.0
+"""Values of `Check.limit`: it is a problem if any row meets the condition, only if all do, or never."""
 
 
 @dataclass(frozen=True)

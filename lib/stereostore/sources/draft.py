@@ -24,7 +24,12 @@ from stereostore.values.fields import is_list
 from stereostore.values.numbers import quantities
 
 MAX_EVENTS = 30
+"""A column with more values than this does not hold kinds of event."""
 MAX_LISTED = 12
+SURE = 2
+"""What a column scores for a name such as `customer`, and loses for another role's name. `id` adds 1."""
+MIN_JOINED = 0.5
+"""Two id columns join if one holds over this share of the log's values."""
 
 
 class Draft:
@@ -56,14 +61,16 @@ class Draft:
             self.taken.add(candidates[0])
 
     def id_candidates(self, role: str) -> dict[str, int]:
-        """How surely each free column's name says that it holds these ids: 2 or more is sure, and under 0 is not."""
+        """How surely each free column's name says that it holds these ids: under 0, it says that it does not."""
         if not (free := self.free(lists=self.key == "interactions")):
             raise InputError(f"{self.key}: no column is left for the {role}, among {', '.join(self.columns)}.")
         others = "|".join(pattern for other, pattern in ROLES.items() if other != role)
 
         def sureness(name: str) -> int:
             own = named(ROLES[role], [name]) or (words(name) == "id" and self.key in ("items", "users"))
-            return (2 if own else -2 if named(others, [name]) else 0) + len(named(IDENTIFIER + "|.* code", [name]))
+            return (SURE if own else -SURE if named(others, [name]) else 0) + len(
+                named(IDENTIFIER + "|.* code", [name])
+            )
 
         return {name: sureness(name) for name in free}
 
@@ -72,7 +79,7 @@ class Draft:
         candidates = self.id_candidates(role)
         best = max(candidates, key=lambda name: (candidates[name], key == "id" and len(self.values(name))))
         self.take(key, [best])
-        if candidates[best] < 2:
+        if candidates[best] < SURE:
             self.comments.append(f"Check `{key}`: no column's name says that it holds the {role}'s id.")
 
     def take_joined_ids(self, role: str, log: "Draft") -> None:
@@ -86,8 +93,8 @@ class Draft:
 
         def rank(pair: tuple[str, str]) -> tuple:
             left, right = pair
-            is_key = own[left] >= 2 or len(self.values(left)) > NEARLY_ALL * len(self.columns[left])
-            joins = is_key and min(own[left], logged[right]) >= 0 and shared(left, right) > 0.5
+            is_key = own[left] >= SURE or len(self.values(left)) > NEARLY_ALL * len(self.columns[left])
+            joins = is_key and min(own[left], logged[right]) >= 0 and shared(left, right) > MIN_JOINED
             return joins, own[left] + logged[right] + (words(left) == words(right) != "id"), shared(left, right)
 
         left, right = max(pairs or product(own, logged), key=rank)
@@ -95,7 +102,7 @@ class Draft:
         log.take(role, [right])
         if not shared(left, right):
             self.comments.append(f"Check `id`: in these rows, none of its values is in the log's `{role}`, {right}.")
-        elif min(own[left], logged[right]) < 2:
+        elif min(own[left], logged[right]) < SURE:
             self.comments.append(f"Check `id` and the log's `{role}`: their values agree, but their names are unclear.")
 
     def take_time(self, key: str, candidates: list[str]) -> None:

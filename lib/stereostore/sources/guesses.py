@@ -61,6 +61,8 @@ MIN_LABELS_PER_ROW = 1.15
 """A mark that divides the values into fewer pieces than this is only punctuation."""
 MANY_LABELS = 200
 """From this many labels on, co-occurrence alone leaves most of them ungrouped."""
+MIN_FLAGS = 3
+"""This many true-or-false columns are drafted as one feature of labels."""
 PROSE_WORDS = 5
 """A column whose values have more words than this, on average, is free text."""
 
@@ -96,7 +98,7 @@ def features(columns: dict[str, pa.Array], entity: str) -> tuple[dict[str, dict]
         names = [name for name in names if name not in point]
     guesses = {name: _guess(name, columns[name], entity) for name in names}
     flags = [name for name in names if isinstance(guesses[name], dict) and _is_flag(columns[name])]
-    if len(flags) >= 3:
+    if len(flags) >= MIN_FLAGS:
         specs[_free("flags", names)] = {"type": "labels", "flags": flags}
         guesses = {name: guess for name, guess in guesses.items() if name not in flags}
     specs |= {name: guess for name, guess in guesses.items() if isinstance(guess, dict)}

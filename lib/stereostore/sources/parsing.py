@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import ByteType, DataType, StringType, StructField, StructType
 
+from stereostore.config.features import MAX_UNREADABLE
 from stereostore.errors import InputError
 from stereostore.sources.audit import ALL, ANY, Check
 from stereostore.sources.failures import SPARK_ERRORS
@@ -22,6 +23,8 @@ from stereostore.values.fields import DECIMAL_COMMA, EITHER_MARK, UNREADABLE, Pa
 
 DRIVER_BYTES = 4 * 2**20
 """A smaller source is parsed in the driver, sooner than Spark's Python workers could start."""
+DAY_NUMBERS = "BETWEEN 10000 AND 60000"
+"""A spreadsheet's numbers for the days from 1927 to 2064."""
 
 
 class Parser(NamedTuple):
@@ -83,7 +86,7 @@ def _failed_text(columns: list[pa.Array], faults: np.ndarray) -> pa.Array:
     return pc.if_else(shown, text, None)
 
 
-def fault_checks(name: str, label: str, what: str, key: str, remedy: str, limit: float = 0.5) -> list[Check]:
+def fault_checks(name: str, label: str, what: str, key: str, remedy: str, limit: float = MAX_UNREADABLE) -> list[Check]:
     """The checks on a parser's column. `key` is the part of the config that holds its options.
 
     Past the share `limit` of unreadable values, the column is taken to be the wrong one.
@@ -120,4 +123,4 @@ def fault_checks(name: str, label: str, what: str, key: str, remedy: str, limit:
 def day_numbers(name: str, label: str, remedy: str) -> Check:
     """A spreadsheet may save a date as the days since 1899, such as 45322. A column of only such values is refused."""
     message = f"{label} has <values> like a spreadsheet's day numbers"
-    return Check(f"{name} BETWEEN 10000 AND 60000", message, remedy, ALL, among=f"{name} IS NOT NULL", noted=False)
+    return Check(f"{name} {DAY_NUMBERS}", message, remedy, ALL, among=f"{name} IS NOT NULL", noted=False)

@@ -11,6 +11,7 @@ from pyspark.sql import functions as sf
 from stereostore.stereotypes.changes import among, changed_ids
 
 IDS_A_TASK = 500_000
+"""A task holds all its ids at once, as one Arrow table."""
 
 
 def content_hash(frame: DataFrame, columns: Iterable[str], salt: str = "") -> Column:

@@ -11,13 +11,14 @@ import scipy.sparse as sp
 from stereostore.stereotypes.feature import MIN_USERS, Entries, distinct
 from stereostore.stereotypes.grouping import membership, nest, ward
 
-SAMPLE_SIZE = 4096
-MAX_CLUSTERS = 256
+SAMPLE_SIZE, MAX_CLUSTERS = 4096, 256
+"""They bound the texts that discovery must encode, and the centres that a definition must store."""
 MIN_MEAN_SIZE = 10
 """There are at least this many sampled values for each of the finest clusters."""
 BRANCHING = (6, 36)
 """How many of the finest clusters make one cluster of each broader level, on average."""
 ITERATIONS = 12
+"""Of k-means. In the second half of them, clusters that are too small are dropped."""
 SCALE = 1000
 """Unit vectors are compared as whole numbers at this scale, so that no order of summing changes a dot product."""
 

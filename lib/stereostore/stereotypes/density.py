@@ -6,6 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 GRID = 1024
+"""The points at which a density is computed."""
+PAPER_BINS = 40
+"""The paper counts a number in this many bins. A kernel is at least half of one wide."""
+LEAST_STEP_SHARE, USUAL_STEP_SHARE = 0.6, 0.3
+"""A kernel spans these shares of the least and the median gap between values, or each whole number would be a mode."""
 MIN_RELIEF = 0.15
 """A peak that stands out by less than this share of its own height is a ripple on a larger one."""
 NOISE = 4
@@ -23,11 +28,12 @@ def quantiles(values: np.ndarray, counts: np.ndarray, shares: list[float]) -> np
 
 
 def bandwidth(values: np.ndarray, counts: np.ndarray) -> float:
-    """Silverman's rule, but no finer than the paper's 40 bins or than the steps of a discrete number."""
+    """Silverman's rule, but no finer than the paper's bins or than the steps of a discrete number."""
     spread = np.sqrt(np.cov(values, aweights=counts, ddof=0))
     middle = np.ptp(quantiles(values, counts, [0.25, 0.75])) / 1.34
     silverman = 0.9 * min(spread, middle or spread) * counts.sum() ** -0.2
-    return float(max(silverman, np.ptp(values) / 80, 0.6 * np.diff(values).min(), 0.3 * np.median(np.diff(values))))
+    discrete = max(LEAST_STEP_SHARE * np.diff(values).min(), USUAL_STEP_SHARE * np.median(np.diff(values)))
+    return float(max(silverman, np.ptp(values) / (2 * PAPER_BINS), discrete))
 
 
 def kde(values: np.ndarray, counts: np.ndarray, width: float) -> Density:

@@ -9,12 +9,17 @@ import numpy as np
 import scipy.sparse as sp
 
 MAX_ROW_LABELS = 500
+"""A row's pairs grow with the square of its labels, so a row with more is left out of the correlations."""
 MAX_GROUP = 200
+"""A larger branch is not tested as a group, which bounds the work for each merge."""
 SEPARATION = 2
 """How many times more a label must correlate with its group, on average, than with any label outside it."""
 MIN_CORRELATION = 0.05
+"""In a large catalogue, a weaker link can pass the test of chance and still mean nothing."""
 FALSE_ALARMS = 0.1
 """How many pairs of independent labels may be expected to pass the test of chance, in a whole feature."""
+MIN_TESTED_PAIRS = 100
+"""A feature with fewer pairs of labels is tested as strictly as if it had this many."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class Cooccurrence:
             (second - both, (rows - first) * second),
             (rows - first - second + both, (rows - first) * (rows - second)),
         ]
-        luckiest = chdtri(1, FALSE_ALARMS / max(len(self.labels) ** 2, 100))
+        luckiest = chdtri(1, FALSE_ALARMS / max(len(self.labels) ** 2, MIN_TESTED_PAIRS))
         return 2 * sum(rel_entr(count, product / rows) for count, product in cells) / luckiest
 
     def correlation(self) -> np.ndarray:

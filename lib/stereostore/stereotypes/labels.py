@@ -28,6 +28,7 @@ from stereostore.stereotypes.sentences import SentenceModel
 from stereostore.stereotypes.vocabulary import Counts, Worded, Words, key_of
 from stereostore.values.fields import list_lengths
 
+MAX_NOTED_LABELS, FORMAT_1_NAME_LABELS = 20, 4
 ONE_PASS = 5000
 """Up to this many labels are paired as they are counted."""
 MAX_HOMES = 4
@@ -177,7 +178,9 @@ def _positions(spec: LabelsSpec, rules: tuple[tuple[str, ...], ...], keys: list[
 
 
 def _listed(labels: list[str], joint: str) -> str:
-    return joint.join(labels if len(labels) <= 4 else [*labels[:4], f"{len(labels) - 4} more"])
+    """A name as store format 1 made it."""
+    shown, rest = labels[:FORMAT_1_NAME_LABELS], labels[FORMAT_1_NAME_LABELS:]
+    return joint.join([*shown, f"{len(rest)} more"] if rest else shown)
 
 
 def _vocabulary(spec: LabelsSpec, tally: Counts, options: FitOptions) -> tuple[list[str], tuple[str, ...], list[str]]:
@@ -186,7 +189,7 @@ def _vocabulary(spec: LabelsSpec, tally: Counts, options: FitOptions) -> tuple[l
     everywhere, rare = counts == tally.rows, counts < spec.min_count
     kept = labels.filter(~everywhere & ~rare)
     aside = tuple(labels.filter(everywhere).to_pylist())
-    notes += [f"{label!r} is on every row, and was set aside" for label in aside[:20]]
+    notes += [f"{label!r} is on every row, and was set aside" for label in aside[:MAX_NOTED_LABELS]]
     if rare.any():
         examples = ", ".join(map(repr, labels.filter(rare)[:3].to_pylist()))
         notes.append(f"{rare.sum():,} labels on fewer than {spec.min_count} rows were left out, such as {examples}")

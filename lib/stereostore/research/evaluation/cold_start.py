@@ -16,7 +16,9 @@ from stereostore.research.evaluation.views import View, view_names, views
 from stereostore.research.solvers.specs import MODELS, ModelSpec
 
 TUNING_INTERACTIONS = 50_000
+"""Each setting is fitted on a sample of this size, so that tuning costs less than the final fit."""
 SHARES = (0.03, 0.1, 0.3)
+"""The shares of the training data on the learning curve."""
 CURVE_MODELS = {"user": "linear", "item": "ridge"}
 CURVE_VIEWS = ("raw", "stereotypes", "raw_cut")
 
@@ -46,8 +48,10 @@ def run(study: Study, entity: str) -> Findings:
         record.close_run()
     if not record.measurements:
         return Findings(left_out=[f"{title}: it needs {splits.MIN_ELIGIBLE} or more {entity}s with an interaction."])
-    if (least := splits.min_reviews(study.bare, entity)) != splits.MIN_REVIEWS[0]:
-        left_out.append(f"{title}: too few {entity}s have 10 interactions, so those with {least} or more were tested.")
+    if (least := splits.min_reviews(study.bare, entity)) != (paper := splits.MIN_REVIEWS[0]):
+        left_out.append(
+            f"{title}: too few {entity}s have {paper} interactions, so those with {least} or more were tested."
+        )
     shown = chapters.cold_start(record.measurements, record.histograms)
     return Findings(record.measurements, shown, verdict.cold_start(record.measurements, own), left_out)
 

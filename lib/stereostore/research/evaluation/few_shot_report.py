@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from stereostore.backtesting.report import Chapter, plot
 from stereostore.backtesting.summary import SERVED
+from stereostore.research.evaluation.few_shot_split import FOLDS, TEST_FOLDS
 from stereostore.research.evaluation.results import (
     SERVED_META,
     Findings,
@@ -17,7 +18,8 @@ from stereostore.research.evaluation.results import (
 
 BASELINES, LEARNERS = ["popularity", "item_knn", "lightgcn"], ["maml", "prototypical"]
 HEADLINE_SHOTS = 5
-TESTED_SHARE = 0.2
+"""The support size at which the article gives its headline gain."""
+TESTED_SHARE = TEST_FOLDS / FOLDS
 METHOD = (
     "Test users are absent from training and from the graph. Each is cut back to their earliest interactions, as many "
     "as the column says, and the rest must be found in the whole catalogue. A column counts only the users who have "

@@ -15,7 +15,9 @@ RADII_KM = {"continent": 4000, "country": 1000}
 DISTINCT = 0.9
 """A region must hold less than this share of the places of the one round it."""
 CENTRE_SAMPLE = 2000
+"""The densest spot is sought among this many places, since all their distances are computed."""
 FOLDS, VALIDATION_FOLD, TEST_FOLDS = 10, 2, 2
+"""Of ten folds of users, the one at this position validates, and two others are tested."""
 MAX_VALIDATION_USERS, MAX_TEST_USERS = 1000, 3000
 MIN_TRAINING_USERS, MIN_HELD_OUT_USERS = 50, 5
 

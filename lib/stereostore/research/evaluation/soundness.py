@@ -21,7 +21,9 @@ CONFIDENCE = 0.99
 TESTED = 20
 """Only a feature's most common stereotypes are tested. Among thousands, every user would favour one by chance."""
 LARGE = 2
+"""The factor by which a share must differ for a large preference."""
 MODES, MODE_LABELS, MODE_ROWS = 5, 40, 1000
+"""k-modes' clusters, and the sample that it gets: the library loops over rows in Python."""
 
 
 def run(study: Study) -> Findings:

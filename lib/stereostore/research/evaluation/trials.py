@@ -23,7 +23,9 @@ from stereostore.research.solvers.specs import LEVELS, ModelSpec
 CUTOFFS = (10, 20, 30)
 LONGEST = 100
 PRIOR_RATINGS = 2
+"""A user's mean and spread are shrunk as if they had so many more ratings that were like everyone's."""
 BINS = 2048
+"""Probabilities are counted in bins, since there is one for every pair of a test user and an item."""
 
 Metrics = dict[str, float | np.ndarray]
 """By name: a number, or one for each test user."""

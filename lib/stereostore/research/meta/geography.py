@@ -5,7 +5,9 @@ import numpy as np
 from stereostore.data import EARTH_KM
 
 SCALES_KM = (0.5, 4.0, 32.0, 256.0)
+"""About a street, a district, a city and a region."""
 WAVES = 16
+"""Random frequencies at each scale. A dot product's error falls with their root."""
 
 
 def geographic_vectors(points: np.ndarray, seed: int) -> np.ndarray:

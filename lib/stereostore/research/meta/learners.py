@@ -7,11 +7,12 @@ from typing import NamedTuple, Protocol
 from stereostore.config.meta import Meta
 from stereostore.research.meta.device import torch
 
-HIDDEN = 32
-PROTOTYPE = 16
+HIDDEN, PROTOTYPE = 32, 16
+"""The widths of a hidden layer and of a prototype. They are small because MAML adapts a copy for each user."""
 NEGATIVE_STRIDE = 5
 """The inner step contrasts the support with every so-manyth candidate."""
 EXCLUDED = -1e4
+"""The score of padding. Minus infinity would make gradients NaN."""
 PRIOR_SHOTS = 10
 """The inner step has half its full pull at this size of support."""
 FIRST_RATE, FIRST_PRIOR, FIRST_LOG_WEIGHT = 0.02, 0.5, 3.0

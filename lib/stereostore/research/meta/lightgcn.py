@@ -18,10 +18,15 @@ from stereostore.research.dense import top_lists
 from stereostore.research.meta.device import best_device, torch
 
 LAYERS = 3
-NEGATIVES = 512
-CONTRASTED_USERS = 2**15
-LEARNING_RATE = 0.15
+"""As in He et al."""
+NEGATIVES, CONTRASTED_USERS = 512, 2**15
+"""A step contrasts a sample of items with a sample of users, which bounds its matrix of logits."""
+LEARNING_RATE, START_SPREAD = 0.15, 0.1
+"""The rate is high beside the first vectors' spread, because there are only a few dozen steps."""
 POPULARITY_WEIGHTS = (0.1, 0.14, 0.18, 0.25, 0.45)
+"""The grid from which validation picks the weight of log popularity beside a cosine."""
+PRIOR_USERS = 0.1
+"""Added to each item's count, so that an item with no user has a logarithm."""
 WHITENING_FLOOR, WHITENING_POWER = 0.2, 0.75
 """They stop short of full whitening, which would blow up the directions that hold only noise."""
 
@@ -70,7 +75,7 @@ def lightgcn(edges: sp.csr_array, config: Meta, seed: int) -> np.ndarray:
     device, rng, sizes = best_device(), np.random.default_rng(seed), list(edges.shape)
     graph, links = adjacency(edges).to(device), bipartite(edges).to(device)
     degrees = torch.tensor(np.diff(edges.indptr), device=device)
-    start = 0.1 * rng.standard_normal((sum(sizes), config.dimensions), np.float32)
+    start = START_SPREAD * rng.standard_normal((sum(sizes), config.dimensions), np.float32)
     nodes = torch.tensor(start, device=device, requires_grad=True)
     optimiser = torch.optim.Adam([nodes], LEARNING_RATE, fused=True)
     for _ in range(config.graph_steps):
@@ -119,7 +124,7 @@ class LightGcn:
 
     def recommend(self, users: Users, n: int, allowed: np.ndarray | None = None) -> Lists:
         tastes = unit(users.history.liked(self.settings.liked_from).matrix() @ self.embedding @ self.mixer)
-        prior = self.popularity_weight * np.log(self.counts + 0.1, dtype=np.float32)
+        prior = self.popularity_weight * np.log(self.counts + PRIOR_USERS, dtype=np.float32)
         vectors, prior = (part if allowed is None else part[allowed] for part in (self.embedding, prior))
         return top_lists(
             lambda rows: tastes[rows] @ vectors.T + prior, hidden(users.history, self.settings), n, allowed

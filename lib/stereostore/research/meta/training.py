@@ -23,8 +23,12 @@ from stereostore.research.meta.tasks import Tasks, fit_sources
 FOLDS, FOLD_SEED = 3, 9100
 TRAINING_SHOTS = (0, 1, 3, 5, 10, 20)
 BATCH_USERS, SCORED_USERS, SCALING_USERS = 48, 128, 500
+"""The users of one update, of one call at scoring time, and from whom the features' scales are taken."""
 CHECKPOINTS = 5
 WEIGHT_DECAY, MAX_GRADIENT = 0.05, 5
+"""AdamW's decay, and the norm at which a gradient is clipped."""
+MIN_SPREAD = 1e-5
+"""A feature that varies less than this counts as constant."""
 
 EpisodeFold = tuple[Retriever, Questions]
 """Episodes, and sources that were fitted without their users."""
@@ -119,7 +123,7 @@ def _scaling(tasks: Tasks) -> dict[str, np.ndarray]:
     sizes = [column[column > 0] if column.any() else np.ones(1) for column in np.abs(values).T]
     knee = np.array([max(np.quantile(one, KNEE), one.mean() * LOWEST_KNEE) for one in sizes])
     values = np.arcsinh(values / knee)
-    gain = 1 / np.where(values.std(axis=0) > 1e-5, values.std(axis=0), np.inf)
+    gain = 1 / np.where(values.std(axis=0) > MIN_SPREAD, values.std(axis=0), np.inf)
     return dict(zip(("knee", "centre", "gain"), np.array([knee, values.mean(axis=0), gain], np.float32), strict=True))
 
 

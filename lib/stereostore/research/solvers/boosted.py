@@ -11,6 +11,7 @@ from stereostore.research.solvers.base import Pairs
 from stereostore.research.solvers.cells import collapse, distinct, examples, side_by_side
 
 TREES = {"max_bin": 32, "min_child_weight": 5}
+"""Nearly all the columns are flags, which need few bins."""
 BLOCK = 2**17
 """The most joined rows that are scored at once."""
 

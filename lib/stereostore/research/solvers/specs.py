@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,6 +25,18 @@ from stereostore.research.solvers.svd import SVD, SVDPlusPlus, with_ids
 
 LEVELS = (0, -1, 1)
 """The tuning budget of every model: its default, and one step less and more regularised."""
+STEPS = {"ridge": 3.0, "linear": 5.0, "boosted": 2.0, "neural": 10.0, "svd": 4.0}
+"""The factor by which one level scales a solver's penalty or rate, so that three fits span its useful range."""
+NEW_USER_CAUTION = 0.01
+"""For new users a model should memorise the items, and so gets this share of the penalty that new items need."""
+RATING_PENALTY, RATING_PENALTY_A_USER = 100, 10
+"""The linear model's penalty on ratings. It grows with an item's users, who all repeat that item's own noise."""
+LINEAR = partial(Linear, tolerance=1e-3, iterations=40)
+BOOSTED = partial(Boosted, trees=50, max_cells=200_000)
+SVD_BUDGET: dict[str, Any] = {"factors": 20, "epochs": 10, "batches": 10, "rate": 0.01}
+"""These three are cheaper than the solvers' defaults, since a full run fits each solver many times."""
+NEW_ITEM_RATE, NEW_USER_RATE, SVD_PENALTY = 0.2, 0.5, 0.05
+"""The trees' learning rates and the factors' penalty, at level 0."""
 
 
 class Tuning(NamedTuple):
@@ -37,8 +49,10 @@ class Tuning(NamedTuple):
 
     @property
     def caution(self) -> float:
-        """For new users a model should memorise the items, and for new items it must not."""
-        return 1 if self.new_items else 0.01
+        return 1 if self.new_items else NEW_USER_CAUTION
+
+    def step(self, solver: str) -> float:
+        return STEPS[solver] ** self.level
 
 
 @dataclass(frozen=True)
@@ -99,25 +113,28 @@ class SolverRecommender:
         return top_lists(lambda block: self.solver.scores(rows[block], items), barred[first], n, allowed).take(group)
 
 
-# Each level scales a penalty or a rate by a step, so that three fits span its useful range.
+def _ridge(one: Tuning) -> Solver:
+    return ContentRidge(one.step("ridge") * ContentRidge.penalty)
+
+
 def _linear_lists(one: Tuning) -> Solver:
-    return Linear(penalty=5.0**one.level * one.caution * one.users, tolerance=1e-3, iterations=40)
+    return LINEAR(one.step("linear") * one.caution * one.users)
 
 
 def _linear_ratings(one: Tuning) -> Solver:
-    return Linear(penalty=5.0**one.level * (100 + 10 * one.caution * one.users_an_item), tolerance=1e-3, iterations=40)
+    return LINEAR(one.step("linear") * (RATING_PENALTY + RATING_PENALTY_A_USER * one.caution * one.users_an_item))
 
 
 def _boosted(one: Tuning) -> Solver:
-    return Boosted(trees=50, rate=(0.2 if one.new_items else 0.5) / 2.0**one.level, max_cells=200_000)
+    return BOOSTED(rate=(NEW_ITEM_RATE if one.new_items else NEW_USER_RATE) / one.step("boosted"))
 
 
 def _neural(one: Tuning, smote: bool = False) -> Solver:
-    return Neural(decay=10.0**one.level * 1e-4, smote=smote)
+    return Neural(decay=one.step("neural") * Neural.decay, smote=smote)
 
 
 def _svd(one: Tuning, kind: type[SVD] = SVD) -> Solver:
-    return kind(factors=20, epochs=10, batches=10, rate=0.01, penalty=0.05 * 4.0**one.level)
+    return kind(penalty=SVD_PENALTY * one.step("svd"), **SVD_BUDGET)
 
 
 USUAL = ("raw", "stereotypes", "paper")
@@ -126,7 +143,7 @@ BY_TYPE = ("raw", "label_stereotypes", "number_stereotypes", "stereotypes", "pap
 MODELS = (
     ModelSpec("popularity", "lists", lambda _: Naive(), ("none",), "both"),
     ModelSpec("item_knn", "lists", lambda one: ContentNeighbours(1 - one.level), ALL, "users", ("item",)),
-    ModelSpec("ridge", "lists", lambda one: ContentRidge(4 * 3.0**one.level), ALL, "users", ("item",)),
+    ModelSpec("ridge", "lists", _ridge, ALL, "users", ("item",)),
     ModelSpec("linear", "lists", _linear_lists, ALL[:-1]),
     ModelSpec("xgboost", "lists", _boosted, USUAL[:2]),
     ModelSpec("nnsr", "lists", partial(_neural, smote=True), BY_TYPE, needs="imblearn"),

@@ -14,6 +14,9 @@ from stereostore.arrays import normalised
 from stereostore.research.solvers.base import Pairs
 from stereostore.research.solvers.cells import examples
 
+START_SPREAD = 0.1
+"""The standard deviation of the first factors, as in Surprise."""
+
 
 def with_ids(features: sp.csr_array) -> sp.csr_array:
     """A column for each row, then the features at unit length. Call it once, on every row that will be scored."""
@@ -91,7 +94,7 @@ class _Factors:
     def __init__(self, features: sp.csr_array, rows: np.ndarray, factors: int, random: np.random.Generator) -> None:
         self._features, self._sizes = features, abs(features)
         self._reach = self._sizes.sum(axis=1)
-        self.table = random.normal(0, 0.1, (features.shape[1], 1 + factors)).astype(np.float32)
+        self.table = random.normal(0, START_SPREAD, (features.shape[1], 1 + factors)).astype(np.float32)
         self.table[:, 0] = 0
         self.table[self._sizes.T @ np.bincount(rows, minlength=features.shape[0]) == 0] = 0
 
