@@ -35,7 +35,7 @@ class Check:
 
 
 @dataclass
-class Tally:
+class Aggregation:
     """Aggregates of one frame. `results` is filled by `Audit.run`."""
 
     key: str
@@ -64,10 +64,10 @@ class Audit:
     def __init__(self) -> None:
         self.problems: list[str] = []
         self.notes: list[str] = []
-        self.tallies: list[Tally] = []
+        self.tallies: list[Aggregation] = []
 
-    def tally(self, key: str, frame: DataFrame, checks: list[Check], **aggregates: str) -> Tally:
-        self.tallies.append(Tally(key, frame, checks, aggregates))
+    def tally(self, key: str, frame: DataFrame, checks: list[Check], **aggregates: str) -> Aggregation:
+        self.tallies.append(Aggregation(key, frame, checks, aggregates))
         return self.tallies[-1]
 
     def run(self) -> None:
@@ -106,7 +106,7 @@ class Audit:
             )
         return rows
 
-    def _judge(self, tally: Tally, check: Check, found: int, among: int) -> None:
+    def _judge(self, tally: Aggregation, check: Check, found: int, among: int) -> None:
         if not found:
             return
         message = re.sub("<(row|id|value|pair|item|user)s>", lambda noun: counted(found, noun[1]), check.message)

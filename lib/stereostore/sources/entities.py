@@ -8,7 +8,7 @@ from pyspark.sql import functions as sf
 
 from stereostore.config.features import FeatureSpec
 from stereostore.config.sources import Entities, ItemSource
-from stereostore.sources.audit import ANY, Audit, Check, Tally
+from stereostore.sources.audit import ANY, Aggregation, Audit, Check
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.metadata import read_metadata
 from stereostore.sources.sql import grouped, literal
@@ -20,7 +20,7 @@ MAX_LINKS = 1_000_000
 _ITEM_MERGES = {"available": "bool_and", "variant": "max", "listed_at": "min", "display": "max"}
 
 
-class Population:
+class EntityTable:
     """The items or the users. The methods answer after the audit has run.
 
     Only ids are shuffled to find the repeated and the unlisted ones, since merging whole rows costs far more.
@@ -98,7 +98,7 @@ class Population:
                 columns.append(f"map_from_arrays(array({names}), display) AS display")
         return _stacked(parts).selectExpr(*columns, *self.features)
 
-    def _variant_groups(self) -> Tally:
+    def _variant_groups(self) -> Aggregation:
         """Counts the groups that are named after an item with no group, as WooCommerce names a variation's parent.
 
         If most are, each such item belongs to its group. If few are, their numbers only happen to be the same.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 
 from stereostore.config.sources import Event, Interactions
-from stereostore.sources.audit import ANY, Check, Tally, counted
+from stereostore.sources.audit import ANY, Aggregation, Check, counted
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.measures import Measures
 from stereostore.sources.parsing import parsed_rows
@@ -20,7 +20,7 @@ CLOCK_SKEW = timedelta(days=1)
 """How far an event may lie in the future, as one does whose local time is read as UTC."""
 
 
-class Moments(NamedTuple):
+class Cutoffs(NamedTuple):
     """The arguments of `read_inputs` that have these names."""
 
     as_of: datetime | None
@@ -32,7 +32,7 @@ class Log:
     """The interaction log. `rows` is ready at once, and the methods answer after the audit has run."""
 
     def __init__(
-        self, source: Interactions, users: Ids, user: IdColumn, items: Ids, item: IdColumn, moments: Moments
+        self, source: Interactions, users: Ids, user: IdColumn, items: Ids, item: IdColumn, cutoffs: Cutoffs
     ) -> None:
         table = user.table
         self.source = source
@@ -47,15 +47,15 @@ class Log:
         rows = table.keep_if_needed(users.without_forgotten(rows, "user_id"), parsed=bool(measures.parsers))
         rows = rows.selectExpr("*", f"{seconds} AS seconds", f"{_meaning(source)} AS meaning")
         usable = f"{WELL_FORMED} AND (meaning.weight > 0 OR meaning.hides OR meaning.undoes)"
-        cut = moments.as_of or (moments.until if source.time_unit != "order" else None)
+        cut = cutoffs.as_of or (cutoffs.until if source.time_unit != "order" else None)
         if cut:
             later = f"(seconds <= {_seconds(cut)}) IS NOT TRUE"
-            if not moments.as_of:  # a bare number past LATEST may be only an order
+            if not cutoffs.as_of:  # a bare number past LATEST may be only an order
                 latest = "double('inf')" if self.typed_times or source.time_unit or source.date_format else LATEST
                 later = f"(seconds > {_seconds(cut)} AND seconds <= {latest}) IS TRUE"
             usable += f" AND NOT ({later})"
             checks.append(Check(later, f"<rows> not known by {cut}, left out"))
-        now = moments.now or moments.as_of
+        now = cutoffs.now or cutoffs.as_of
         self.future = f"seconds > {_seconds(now + CLOCK_SKEW) if now else LATEST}"
         self.counts = table.tally(
             rows,
@@ -134,7 +134,7 @@ def _meaning(source: Interactions) -> str:
     return f"CASE WHEN event IS NULL THEN {struct(Event())} {cases} END"
 
 
-def read_friends(users: Ids, user: IdColumn, friend: IdColumn) -> tuple[DataFrame, Tally]:
+def read_friends(users: Ids, user: IdColumn, friend: IdColumn) -> tuple[DataFrame, Aggregation]:
     """Each friendship once in each direction, and the tally of those rows."""
     table = user.table
     (user_id, user_checks), (friend_id, friend_checks) = users.read(user, "user_id"), users.read(friend, "friend_id")

@@ -41,7 +41,7 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Opened:
+class RawTable:
     """A source's rows, in columns as a Part has them."""
 
     frame: DataFrame
@@ -60,10 +60,10 @@ def positional(names: list[str]) -> list[str]:
     return [f"c{index}" for index in range(len(names))]
 
 
-def stacked(parts: list[Part]) -> Opened:
+def stacked(parts: list[Part]) -> RawTable:
     """One table. A column that a file lacks is null there, and one whose types conflict is null everywhere."""
     parts = list(map(_with_partitions, parts))
-    opened = Opened(parts[0].frame, parts[0].names)
+    opened = RawTable(parts[0].frame, parts[0].names)
     if len(parts) == 1:
         return opened
     clashes = {name for part in parts for name, count in Counter(map(loose_name, part.names)).items() if count > 1}

@@ -19,7 +19,7 @@ _SIDECAR = re.compile(r"(?i)(readme|licen[cs]e|metadata|stats|checksums?|(.*[-_.
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
 
 
-class Place(NamedTuple):
+class SourceAddress(NamedTuple):
     """A source's format and address."""
 
     format: str
@@ -49,29 +49,29 @@ def check_paths(config: Config) -> None:
         raise InputError(*problems)
 
 
-def locate(config: Config, key: str, source: TableSource) -> Place:
+def locate(config: Config, key: str, source: TableSource) -> SourceAddress:
     """The source's format and address. `key` names the source in an InputError."""
     if source.frame is not None:
-        return Place("frame", source.source)
+        return SourceAddress("frame", source.source)
     address = config.resolve(source.source)
     kind = source.format or ("csv" if source.delimiter else format_of(source.source))
     if kind == "table":
-        return Place(kind, source.source)
+        return SourceAddress(kind, source.source)
     if not is_local(address):
-        return Place(kind or "delta", address)
+        return SourceAddress(kind or "delta", address)
     if extension(address) in ("xlsx", "xls", "ods", "zip"):
         raise InputError(f"{key}: Spark does not read {Path(address).name}. Set `{key}.source` to a CSV file from it.")
     if (Path(address) / "_delta_log").is_dir() and source.format in (None, "delta"):
-        return Place("delta", address)
+        return SourceAddress("delta", address)
     if not (files := local_files(address)):
         if kind is None and _TABLE_NAME.fullmatch(source.source) and not Path(address).exists():
-            return Place("table", source.source)
+            return SourceAddress("table", source.source)
         raise InputError(f"{key}: there is no file at {address}. Correct `{key}.source`.")
     examples = {format_of(file): file for file in data_files(files) if format_of(file)}
     if not kind and len(examples) > 1:
         raise InputError(f"{key}: {' and '.join(examples.values())} differ in format. Set `{key}.format` to one.")
     if kind := kind or next(iter(examples), None) or ("csv" if source.columns else None):
-        return Place(kind, address)
+        return SourceAddress(kind, address)
     raise InputError(f"{key}: the format of {address} is not known. Set `{key}.format`, or `{key}.delimiter` for text.")
 
 

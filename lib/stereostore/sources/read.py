@@ -7,11 +7,11 @@ from pyspark.sql import DataFrame
 
 from stereostore.config import Config
 from stereostore.sources.audit import Audit
-from stereostore.sources.entities import Population
+from stereostore.sources.entities import EntityTable
 from stereostore.sources.failures import without_stack_traces
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.inputs import Inputs
-from stereostore.sources.links import Log, Moments, read_friends
+from stereostore.sources.links import Cutoffs, Log, read_friends
 from stereostore.sources.paths import sources
 from stereostore.sources.table import Table
 from stereostore.spark.session import Cluster
@@ -60,7 +60,7 @@ def read_inputs(
 
     log, friends = None, None
     if config.interactions:
-        log = Log(config.interactions, user_ids, log_users[0], item_ids, log_items[0], Moments(as_of, until, now))
+        log = Log(config.interactions, user_ids, log_users[0], item_ids, log_items[0], Cutoffs(as_of, until, now))
         events = log.rows
     else:
         measures = "rating double, weight double, time double, hides boolean, undoes boolean"
@@ -70,8 +70,8 @@ def read_inputs(
     if config.friends:
         friends, friendships = read_friends(user_ids, *ends)
         mentions.append(friends.select("user_id"))
-    items = Population(cluster, audit, item_ids, config.items, config.features["item"], item_tables, seen)
-    users = Population(cluster, audit, user_ids, config.users, config.features["user"], user_tables, mentions)
+    items = EntityTable(cluster, audit, item_ids, config.items, config.features["item"], item_tables, seen)
+    users = EntityTable(cluster, audit, user_ids, config.users, config.features["user"], user_tables, mentions)
     audit.run()
 
     if as_of and log and not audit.problems and not log.timed() and log.counts["rows"]:

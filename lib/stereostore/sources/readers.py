@@ -15,13 +15,13 @@ from pyspark.sql.types import TimestampType
 from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
 from stereostore.sources.parquet import parquet_parts, spark_type
-from stereostore.sources.parts import Opened, Part, stacked
-from stereostore.sources.paths import Place, data_files, is_local, local_files, spark_address
+from stereostore.sources.parts import Part, RawTable, stacked
+from stereostore.sources.paths import SourceAddress, data_files, is_local, local_files, spark_address
 from stereostore.sources.sql import quoted
 from stereostore.sources.textfiles import delimited_parts, json_parts
 
 
-def open_source(spark: SparkSession, place: Place, source: TableSource) -> Opened:
+def open_source(spark: SparkSession, place: SourceAddress, source: TableSource) -> RawTable:
     """The source's rows. An InputError from here does not name the source's key."""
     if place.format == "frame":
         return stacked([Part.of(_frame(spark, source.frame), [])])
@@ -39,7 +39,7 @@ def open_source(spark: SparkSession, place: Place, source: TableSource) -> Opene
     return opened
 
 
-def files_of(spark: SparkSession, place: Place) -> tuple[list[str], list[str]]:
+def files_of(spark: SparkSession, place: SourceAddress) -> tuple[list[str], list[str]]:
     """The source's data files, and the other files beside them."""
     if is_local(place.address):
         found = local_files(place.address)
@@ -52,7 +52,7 @@ def files_of(spark: SparkSession, place: Place) -> tuple[list[str], list[str]]:
     return files, sorted(set(found) - set(files))
 
 
-def _table(spark: SparkSession, place: Place) -> tuple[DataFrame, str]:
+def _table(spark: SparkSession, place: SourceAddress) -> tuple[DataFrame, str]:
     """Pinned to its version, unless it cannot travel in time: a view, another format, or one with a filter or mask."""
     address = place.address if place.format == "table" else spark_address(place.address)
     name = address if place.format == "table" else f"delta.{quoted(address)}"

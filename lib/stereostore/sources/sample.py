@@ -14,7 +14,7 @@ from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
 from stereostore.sources.failures import SPARK_ERRORS, input_fault
 from stereostore.sources.parts import positional
-from stereostore.sources.paths import Place, extension, format_of, locate
+from stereostore.sources.paths import SourceAddress, extension, format_of, locate
 from stereostore.sources.readers import files_of, open_source
 from stereostore.sources.textfiles import first_bytes, text_rows
 from stereostore.values.fields import descend, is_list
@@ -25,7 +25,7 @@ LAYOUT_ROWS = 50
 """The rows from which the delimiter and any titles are guessed."""
 
 
-def sample(spark: SparkSession, key: str, location: str) -> tuple[Place, dict, dict[str, pa.Array]]:
+def sample(spark: SparkSession, key: str, location: str) -> tuple[SourceAddress, dict, dict[str, pa.Array]]:
     """The table's place, the keys that it needs, and its first rows by column. Nested fields get dotted names."""
     keys: dict = {"source": location}
     if Path(location).is_file() and not format_of(location):

@@ -12,9 +12,9 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructFi
 from stereostore.config import Config
 from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
-from stereostore.sources.audit import ANY, NEVER, Audit, Check, Tally, counted
+from stereostore.sources.audit import ANY, NEVER, Aggregation, Audit, Check, counted
 from stereostore.sources.failures import SPARK_ERRORS, input_fault
-from stereostore.sources.parts import HELPERS, Opened, positional
+from stereostore.sources.parts import HELPERS, RawTable, positional
 from stereostore.sources.paths import locate
 from stereostore.sources.readers import open_source
 from stereostore.sources.sql import literal, literals, loose_lookup, with_texts_as_numbers
@@ -48,14 +48,14 @@ class Table:
             self.opened = self._open(config)
         except InputError as error:
             audit.problems += [text if text.startswith(key) else f"{key}: {text}" for text in error.problems]
-            self.opened = Opened(cluster.spark.range(0).selectExpr(*(f"'' AS {name}" for name in HELPERS)), [])
+            self.opened = RawTable(cluster.spark.range(0).selectExpr(*(f"'' AS {name}" for name in HELPERS)), [])
         self.frame, self.is_text = self.opened.frame, self.format in ("csv", "json")
         if sidecars := self.opened.sidecars:
             audit.notes.append(f"{key}: {counted(len(sidecars), 'file')} not read, such as {Path(sidecars[0]).name}.")
         if self.format and source.where:
             self._filter(source.where)
 
-    def _open(self, config: Config) -> Opened:
+    def _open(self, config: Config) -> RawTable:
         place = locate(config, self.key, self.source)
         try:
             opened = open_source(self.cluster.spark, place, self.source)
@@ -156,7 +156,7 @@ class Table:
         """The rows, cached if they are costly to read again, or might then be others."""
         return self.cluster.keep(rows) if parsed or self.is_text or not self.opened.version else rows
 
-    def tally(self, rows: DataFrame, checks: list[Check], **aggregates: str) -> Tally:
+    def tally(self, rows: DataFrame, checks: list[Check], **aggregates: str) -> Aggregation:
         """Have the audit count these checks, and the faults of text files, in the rows from `select`."""
         tally = self.audit.tally(self.key, rows, self._text_checks() + checks, **aggregates)
         tally.file_of = self._file_of

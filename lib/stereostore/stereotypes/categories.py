@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from stereostore.config.features import CategorySpec
 from stereostore.stereotypes.feature import MAX_RAW_COLUMNS, Block, Entries, Evidence, FitOptions, Stereotype
-from stereostore.stereotypes.vocabulary import Counts, Worded, Words
+from stereostore.stereotypes.vocabulary import Counts, VocabularyFeature, Words
 
 
-class Category(Worded):
+class Category(VocabularyFeature):
     spec: CategorySpec
     common: int
     """How many values of the vocabulary are stereotypes of their own."""

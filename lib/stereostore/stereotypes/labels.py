@@ -25,7 +25,7 @@ from stereostore.stereotypes.feature import (
 )
 from stereostore.stereotypes.grouping import Cooccurrence
 from stereostore.stereotypes.sentences import SentenceModel
-from stereostore.stereotypes.vocabulary import Counts, Worded, Words, key_of
+from stereostore.stereotypes.vocabulary import Counts, VocabularyFeature, Words, key_of
 from stereostore.values.fields import list_lengths
 
 MAX_NOTED_LABELS, FORMAT_1_NAME_LABELS = 20, 4
@@ -54,7 +54,7 @@ class LabelCounts(Counts):
         return LabelCounts(counts.spellings, counts.rows, both if both and len(both.labels) <= ONE_PASS else None)
 
 
-class Labels(Worded):
+class Labels(VocabularyFeature):
     spec: LabelsSpec
     groups: list[list[int]]
     """Each stereotype's labels, as positions in the vocabulary."""

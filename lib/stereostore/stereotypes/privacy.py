@@ -15,7 +15,7 @@ from stereostore.stereotypes.numbers import Number, scaled_values
 from stereostore.stereotypes.regions import Regions
 from stereostore.stereotypes.rounding import between, widened
 from stereostore.stereotypes.rows import features
-from stereostore.stereotypes.vocabulary import Worded, key_of, withheld
+from stereostore.stereotypes.vocabulary import VocabularyFeature, key_of, withheld
 
 TABLES = ("stereotypes", "column_names", "label_correlations", "number_modes")
 """The tables that repeat what definitions hold."""
@@ -53,7 +53,7 @@ def scrub(definition: Definition, rows: Iterable[pa.Table | pa.RecordBatch] | No
             scaled[name].append(scaled_values(found.raw[:, raw_spans[name]]))
     for name, feature in encoder.features.items():
         changes: dict = {}
-        if isinstance(feature, Worded) and not (rows is None and feature.private):
+        if isinstance(feature, VocabularyFeature) and not (rows is None and feature.private):
             counts = np.ones_like(raw_counts) if rows is None else raw_counts
             changes = _words(feature, counts[raw_spans[name]], users)
         elif isinstance(feature, Number):
@@ -106,7 +106,7 @@ def _differing(feature: Feature, changes: dict) -> dict:
     return {field: value for field, value in changes.items() if value != getattr(feature, field)}
 
 
-def _words(feature: Worded, counts: np.ndarray, users: int) -> dict:
+def _words(feature: VocabularyFeature, counts: np.ndarray, users: int) -> dict:
     """A word that a few users still have gives way to its hash, so that their rows encode as before."""
     vocabulary = list(feature.vocabulary)
     for position in np.flatnonzero(counts < MIN_USERS):

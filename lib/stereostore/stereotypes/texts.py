@@ -24,7 +24,7 @@ from stereostore.stereotypes.feature import (
     nested,
 )
 from stereostore.stereotypes.sentences import SentenceModel
-from stereostore.stereotypes.vocabulary import Counts, Worded, Words
+from stereostore.stereotypes.vocabulary import Counts, VocabularyFeature, Words
 
 TOPIC_WORDS = 24
 """How many telling words describe a topic. Without an encoder, they also define it."""
@@ -39,7 +39,7 @@ class TextCounts(Counts):
         return TextCounts(counts.spellings, counts.rows, self.sample + other.sample)
 
 
-class Text(Worded):
+class Text(VocabularyFeature):
     spec: TextSpec
     rarities: list[float]
     """Each word's inverse document frequency."""

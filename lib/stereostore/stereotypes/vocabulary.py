@@ -89,7 +89,7 @@ class Counts:
         return table["word_first"].combine_chunks(), table["count_sum"].to_numpy(), notes
 
 
-class Worded(Feature):
+class VocabularyFeature(Feature):
     """A feature whose raw columns are words."""
 
     vocabulary: list[str]

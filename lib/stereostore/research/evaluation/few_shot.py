@@ -124,7 +124,7 @@ def _with_torch(
     subsets = {f"_no_{part}": [n for n in every if not any(w in n for w in words)] for part, words in ABLATIONS.items()}
     variants = {"": every} | {key: one for key, one in subsets.items() if ablations and one != every}
     for suffix, names in variants.items():
-        answered = [training.Answered.of(part, names, width) for part in (folds, [(retriever, split.validation)])]
+        answered = [training.LabelledTasks.of(part, names, width) for part in (folds, [(retriever, split.validation)])]
         test, learners = tasks.Tasks.of(retriever, split.test.users, names, width), learners_of(trials[0])
         if ablations and not suffix:
             learners |= {"maml_no_adaptation": Maml(0), "prototypical_no_adaptation": Prototypical(adapts=False)}

@@ -24,7 +24,7 @@ from stereostore.research.meta.context import SEED
 from stereostore.research.meta.episodes import episodes, without_users
 from stereostore.research.meta.learners import EXCLUDED, learners_of
 from stereostore.research.meta.tasks import KINDS, Tasks, fit_sources, signal_names
-from stereostore.research.meta.training import Answered, TrainedLearner, train, training_folds
+from stereostore.research.meta.training import LabelledTasks, TrainedLearner, train, training_folds
 
 MIN_USERS = 100
 VOTES = 3
@@ -52,7 +52,7 @@ def train_learners(data: Dataset, settings: Model, progress: Callable[[str], Non
     if not len(checks) or not (folds := training_folds(past, settings, horizon, SEED)):
         return {}
     names = signal_names(retriever := folds[0][0], data.users)
-    training, validation = (Answered.of(part, names, config.candidates) for part in (folds, [(retriever, checks)]))
+    training, validation = (LabelledTasks.of(part, names, config.candidates) for part in (folds, [(retriever, checks)]))
     return {
         name: train(learner, training, validation, config, SEED, partial(_say, progress, name))
         for name, learner in learners_of(config).items()

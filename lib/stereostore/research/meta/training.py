@@ -34,7 +34,7 @@ EpisodeFold = tuple[Retriever, Questions]
 """Episodes, and sources that were fitted without their users."""
 
 
-class Answered(NamedTuple):
+class LabelledTasks(NamedTuple):
     """Tasks whose features are the signals of `names`, with what each user went on to like."""
 
     names: list[str]
@@ -42,7 +42,7 @@ class Answered(NamedTuple):
     truth: sp.csr_array
 
     @classmethod
-    def of(cls, folds: Sequence[EpisodeFold], names: list[str], width: int) -> "Answered":
+    def of(cls, folds: Sequence[EpisodeFold], names: list[str], width: int) -> "LabelledTasks":
         tasks = Tasks.joined([Tasks.of(retriever, asked.users, names, width) for retriever, asked in folds])
         return cls(names, tasks, stacked([asked.truth for _, asked in folds]))
 
@@ -89,7 +89,12 @@ class TrainedLearner:
 
 
 def train(
-    learner: Learner, training: Answered, validation: Answered, config: Meta, seed: int, progress: Callable[[str], None]
+    learner: Learner,
+    training: LabelledTasks,
+    validation: LabelledTasks,
+    config: Meta,
+    seed: int,
+    progress: Callable[[str], None],
 ) -> TrainedLearner:
     """The best of a few checkpoints on the validation users."""
     device, random, scaling = best_device(), np.random.default_rng(seed), _scaling(training.tasks)
