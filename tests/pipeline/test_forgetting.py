@@ -60,13 +60,14 @@ def test_forget_cleans_the_notes_and_definitions_that_format_1_wrote(tmp_path):
 def test_the_items_activity_no_longer_counts_a_forgotten_user(tmp_path):
     shop = frozen(2, tmp_path)
     before = {release: shop.table("item_activity", release=release) for release in opened(shop.store).live.kept}
-    own = shop.source("interactions").query("user_id == 'user-3'").item_id
+    left = shop.source("interactions").query("user_id not in ('user-3', 'user-148')").groupby("item_id")
     shop.forget(["user-3"])
-    for release, old in before.items():
-        new, had = shop.table("item_activity", release=release), old.item_id.isin(own)
-        assert had.any()
-        assert new[~had].equals(old[~had])
-        assert (old.events - new.events).tolist() == own.value_counts().reindex(old.item_id, fill_value=0).tolist()
+    for release, date in shop.releases().set_index("release_id").date.items():
+        new = shop.table("item_activity", release=release).set_index("item_id")
+        assert new.events.sum() < before[release].events.sum()
+        assert new.events.to_dict() == left.size().reindex(new.index, fill_value=0).to_dict()
+        ages = (date.timestamp() - left.timestamp.max()) / 86_400
+        assert new.days_since_last.dropna().to_dict() == pytest.approx(ages.to_dict())
     assert shop.delta("item_activity").equals(shop.table("item_activity"))
     assert len(list((shop.store / "archive_item_activity").glob("part=*/*/*.parquet"))) == len(before)
 
