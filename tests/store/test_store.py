@@ -57,12 +57,13 @@ def test_a_second_command_is_refused_while_one_runs(tmp_path):
         pass
 
 
-def test_many_nights_leave_few_files(tmp_path):
-    for number in range(33):
+def test_many_nights_leave_few_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("stereostore.store.folder.MAX_RECORD_FILES", 10)
+    for number in range(12):  # past a checkpoint of Delta's log, and past a merge of the records
         night(store := opened(tmp_path), number, keep=3)
-    assert shown(tmp_path) == {"user_id": [32]}
-    assert len(store.releases()) == 33
-    assert len(DeltaTable(tmp_path / "releases").file_uris()) < 10
+    assert shown(tmp_path) == {"user_id": [11]}
+    assert len(store.releases()) == 12
+    assert len(DeltaTable(tmp_path / "releases").file_uris()) < 5
     for name in "recommendations", "archive_recommendations":
         assert len(list((tmp_path / name).rglob("rows.parquet"))) == 3
 
