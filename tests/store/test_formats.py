@@ -47,3 +47,8 @@ def test_it_takes_a_night_a_rollback_and_a_forget(version, spark, tmp_path):
     assert shop.forget(["user-149"]) == 1
     assert files_holding(shop.store, "user-149") == []
     assert len(Reader(shop.store).recommend_for("user-3")) == 10
+
+
+def test_the_users_histories_are_not_exported(tmp_path):
+    with pytest.raises(SetupError, match="stays in the store"):
+        frozen(2, tmp_path).table("user_state")

@@ -21,7 +21,7 @@ from stereostore.pipeline.opening import Spark, open_store
 from stereostore.serving.display import DisplayJoin
 from stereostore.spark import batches
 from stereostore.store.address import location_of
-from stereostore.store.release import RELEASES
+from stereostore.store.release import PRIVATE, RELEASES
 from stereostore.values.scalars import FORMULA
 
 NUMBER = r"^[+-]?\d+(\.\d+)?$"
@@ -50,6 +50,8 @@ def export(config: ConfigLike, table: str, out: str | Path, *, release: str | No
     write = WRITERS.get(posixpath.splitext(name.removesuffix(".gz"))[1])
     if not write or (write is _write_parquet and name.endswith(".gz")):
         raise SetupError(f"`export` cannot write {out}. End its name in one of {', '.join(filter(None, WRITERS))}.")
+    if table in PRIVATE:
+        raise SetupError(f"{table} holds each user's whole history, and stays in the store.")
     store = open_store(load_config(config), spark)
     chosen = store.release if release is None else {one.release_id: one for one in store.retained()}.get(release)
     if chosen is None:
