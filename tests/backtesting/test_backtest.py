@@ -134,6 +134,7 @@ def test_the_lifts_error_matches_the_spread_of_repeated_samples():
 def test_both_commands_read_a_shops_files_and_write_no_table(spark, tmp_path):
     shop = Shop(tmp_path / "shop", spark)
     shop.befriend()
+    shop.configure(items=shop.settings()["items"] | {"display": ["brand"]})
     assert "ndcg_at_10" in set(shop.backtest(tmp_path / "backtest", horizon_days=30).results.metric)
     assert "model:\n  features:" in shop.evaluate(tmp_path / "report", quick=True).verdict
     assert not list(shop.store.rglob("_delta_log"))
