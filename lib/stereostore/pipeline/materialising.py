@@ -6,6 +6,7 @@ from stereostore.config import ConfigLike, load_config
 from stereostore.errors import SetupError
 from stereostore.pipeline.opening import Spark, open_store
 from stereostore.serving import online
+from stereostore.store.tombstones import Tombstones
 
 
 def feast(config: ConfigLike, *, out: str | Path, redis: str | None = None, spark: Spark = None) -> dict[str, int]:
@@ -33,5 +34,5 @@ def feast(config: ConfigLike, *, out: str | Path, redis: str | None = None, spar
         if store.live.release:  # a `forget` may have ended while its users were being written
             before = store.live.version
             store.reload()
-            if store.live.version != before:
+            if store.live.version != before and len(Tombstones(store)):
                 online.purge(store)

@@ -3,14 +3,12 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial
 from itertools import compress, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import yaml
@@ -19,7 +17,6 @@ from stereostore.errors import SetupError, StereostoreError, require
 from stereostore.serving.lookup import IdIndex
 from stereostore.store.release import KEYS, PRIVATE
 from stereostore.store.store import Store
-from stereostore.store.tombstones import Tombstones
 
 LISTS = {
     "recommendations": "item_id",
@@ -27,9 +24,11 @@ LISTS = {
     "similar_items": "similar_item_id",
 }
 """The lists that go online, and what each lists. Audiences stay out: `forget` finds users by their keys alone."""
+VIEWS = [*(name for name, key in KEYS.items() if len(key) == 1 and name not in PRIVATE), *LISTS]
 FEAST_TYPES = {"string": "String", "bool": "Bool", "int32": "Int32", "int64": "Int64", "float": "Float32"}
 FEAST_TYPES |= {"double": "Float64"}
 BATCH_ROWS = 10_000
+LOCAL_SETTINGS = {"provider": "local", "registry": "registry.db", "entity_key_serialization_version": 3}
 MARK = "# `stereostore feast` writes this file anew.\n"
 DEFINITIONS = """from feast import Entity, FeatureView, Field, FileSource, PushSource, ValueType
 from feast.data_format import DeltaFormat
@@ -48,14 +47,13 @@ def view(name, entity, **types):
 def materialise(store: Store, repository: Path, redis: str | None) -> dict[str, int]:
     """Write the repository, register its views, and make the online store hold the live release."""
     feast = require("feast", "feast")
-    settings, views = _write_settings(store, repository, redis), _views(store)
+    settings, views = _write_settings(store, repository, redis), [name for name in VIEWS if name in store.release.parts]
     code = _definitions(store, {name: _rows(store, name, pa.array([])).schema for name in views})
     (repository / "stereostore_views.py").write_text(code, "utf-8")
     # The record comes first, so that `forget` reaches whatever a killed command has written.
     record = yaml.safe_dump({key: settings[key] for key in ("project", "online_store")}).encode()
     (store.files / "online" / f"{hashlib.sha256(record).hexdigest()[:16]}.yaml").save(record)
-    for entity in "item", "user":
-        _delete(record, entity, partial(_absent, IdIndex(_ids(store, entity))))
+    _delete_stale(store, record)
     online, counts = feast.FeatureStore(str(repository)), {}
     objects: dict[str, Any] = {}
     exec(code, objects)
@@ -72,15 +70,22 @@ def materialise(store: Store, repository: Path, redis: str | None) -> dict[str, 
 
 
 def purge(store: Store) -> None:
-    """Delete the forgotten users from every online store that was ever filled."""
+    """Fill every online store that was ever filled anew, from the tables that the forgotten users have left.
+
+    Deleting their keys would not do, since similar items and embeddings were made with them. The repository may be on
+    another machine, so a temporary one stands in.
+    """
     for name in (store.files / "online").names():
-        if name.endswith(".yaml") and (record := (store.files / "online" / name).load()):
-            try:
-                _delete(record, "user", partial(_forgotten, Tombstones(store)))
-            except StereostoreError as error:
-                raise StereostoreError(
-                    f"{error} If it is gone for good, delete {store.files}/online/{name}."
-                ) from error
+        if not (name.endswith(".yaml") and (record := (store.files / "online" / name).load())):
+            continue
+        try:
+            in_use = _delete_stale(store, record)
+        except StereostoreError as error:
+            raise StereostoreError(f"{error} If it is gone for good, delete {store.files}/online/{name}.") from error
+        if in_use:  # a server that its owner has emptied stays empty
+            with TemporaryDirectory() as folder:
+                _save_settings(Path(folder), LOCAL_SETTINGS | yaml.safe_load(record))
+                materialise(store, Path(folder), None)
 
 
 def _write_settings(store: Store, repository: Path, redis: str | None) -> dict[str, Any]:
@@ -95,23 +100,21 @@ def _write_settings(store: Store, repository: Path, redis: str | None) -> dict[s
     else:
         # Two stores that share a server must not share keys.
         project = f"stereostore_{hashlib.sha256(store.address.tables.encode()).hexdigest()[:8]}"
-        settings = {"project": project, "provider": "local", "registry": "registry.db"}
-        settings |= {"entity_key_serialization_version": 3, "online_store": {"type": "redis", "skip_dedup": True}}
+        settings = {"project": project, **LOCAL_SETTINGS, "online_store": {"type": "redis", "skip_dedup": True}}
     if redis:
         if not re.match(r"[^:/,]+:\d+(,|$)", os.path.expandvars(redis)):
             raise SetupError("Write the server as HOST:PORT, with any options after commas: `cache:6379,db=1`.")
         settings["online_store"]["connection_string"] = redis
-        repository.mkdir(parents=True, exist_ok=True)
-        (repository / "stereostore_views.py").touch()
-        path.write_text(yaml.safe_dump(settings, sort_keys=False), "utf-8")
+        _save_settings(repository, settings)
     if settings["online_store"].get("type") != "redis":
         raise SetupError(f"The online store in {path} must have `type: redis`, so that `forget` can reach it.")
     return settings
 
 
-def _views(store: Store) -> list[str]:
-    keyed = [name for name, key in KEYS.items() if len(key) == 1 and name not in PRIVATE]
-    return [name for name in [*keyed, *LISTS] if name in store.release.parts]
+def _save_settings(repository: Path, settings: dict[str, Any]) -> None:
+    repository.mkdir(parents=True, exist_ok=True)
+    (repository / "stereostore_views.py").touch()
+    (repository / "feature_store.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), "utf-8")
 
 
 def _entity(table: str) -> str:
@@ -153,33 +156,33 @@ def _definitions(store: Store, schemas: dict[str, pa.Schema]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _absent(live: IdIndex, ids: pa.Array) -> np.ndarray:
-    return live.positions(ids) < 0
+def _delete_stale(store: Store, record: bytes) -> bool:
+    """Delete the keys whose id, or one of whose views, the live release lacks. Returns whether there was any key.
 
-
-def _forgotten(tombstones: Tombstones, ids: pa.Array) -> np.ndarray:
-    return np.asarray(pc.is_in(ids, tombstones.among(ids)))
-
-
-def _delete(record: bytes, entity: str, choose: Callable[[pa.Array], np.ndarray]) -> None:
-    """Delete the project's keys of one entity, as a mask over their ids chooses them.
-
-    Feast has no call for it, so this goes by its documented format of keys: the entity's, and then the project's name.
+    Feast has no call for it, so this goes by its documented format. A key is the entity's and then the project's name,
+    and it has a field `_ts:VIEW` for each view.
     """
     require("feast", "feast")
     from feast.infra.key_encoding_utils import deserialize_entity_key, serialize_entity_key_prefix
     from feast.infra.online_stores.redis import RedisOnlineStore, RedisOnlineStoreConfig
     from redis import RedisError
 
-    settings = yaml.safe_load(os.path.expandvars(record.decode()))
-    project, prefix = settings["project"].encode(), serialize_entity_key_prefix([f"{entity}_id"])
+    settings, in_use = yaml.safe_load(os.path.expandvars(record.decode())), False
+    project, gone = settings["project"].encode(), {f"_ts:{name}".encode() for name in {*VIEWS} - {*store.release.parts}}
     try:
         client = RedisOnlineStore()._get_client(RedisOnlineStoreConfig(**settings["online_store"]))
-        found = client.scan_iter(prefix + b"*" + project, BATCH_ROWS)
-        while keys := list(islice(found, BATCH_ROWS)):
-            values = [deserialize_entity_key(key.removesuffix(project)).entity_values[0] for key in keys]
-            ids = pa.array([str(getattr(value, value.WhichOneof("val"))) for value in values])
-            if chosen := list(compress(keys, choose(ids))):
-                client.delete(*chosen)
+        for entity in "item", "user":
+            live = IdIndex(_ids(store, entity))
+            found = client.scan_iter(serialize_entity_key_prefix([f"{entity}_id"]) + b"*" + project, BATCH_ROWS)
+            while keys := list(islice(found, BATCH_ROWS)):
+                values = [deserialize_entity_key(key.removesuffix(project)).entity_values[0] for key in keys]
+                ids = pa.array([str(getattr(value, value.WhichOneof("val"))) for value in values])
+                in_use, requests = True, client.pipeline(transaction=False)
+                for key in keys:
+                    requests.hkeys(key)
+                outdated = [not gone.isdisjoint(fields) for fields in requests.execute()]
+                if stale := list(compress(keys, (live.positions(ids) < 0) | outdated)):
+                    client.delete(*stale)
     except RedisError as error:
         raise StereostoreError(f"The online store cannot be reached: {error}") from error
+    return in_use
