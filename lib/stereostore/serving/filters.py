@@ -84,7 +84,7 @@ class AttributeIndex:
     def _with_any(self, name: str, wanted: Any) -> np.ndarray:
         rows, postings = self.index(name)
         mask = np.zeros(postings.shape[1], bool)
-        for value in _one_or_more(name, wanted):
+        for value in as_list(f"where[{name!r}]", wanted) if pd.api.types.is_list_like(wanted) else [wanted]:
             if pd.api.types.is_list_like(value) or pd.isna(value):
                 raise InputError(f"`where` takes values of {name!r}, not {value!r}.")
             text = str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
@@ -112,7 +112,3 @@ class AttributeIndex:
         spec = self._specs[name]
         assert isinstance(spec, NominalSpec)
         return key_of(spec, word.lower() if spec.lowercase else word)
-
-
-def _one_or_more(name: str, wanted: Any) -> list:
-    return as_list(f"where[{name!r}]", wanted) if pd.api.types.is_list_like(wanted) else [wanted]

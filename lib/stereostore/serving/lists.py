@@ -1,6 +1,7 @@
 """Lists on demand, from one snapshot: of items for a user or like an item, and of users for an item."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import expit
 from stereostore.data import Features, Users
 from stereostore.errors import InputError
 from stereostore.model import TIERS, Lists, related
-from stereostore.serving import requests
+from stereostore.serving.requests import check_flag
 from stereostore.serving.snapshot import ReleaseSnapshot
 from stereostore.stereotypes.rows import FEATURE_COLUMNS, features, flatten
 from stereostore.values.records import as_records
@@ -19,26 +20,24 @@ from stereostore.values.records import as_records
 AUDIENCE_CANDIDATES = 5000
 """The model scores the users whose embeddings are nearest the item's: this many, or more for a longer audience."""
 SCORED_AT_ONCE = 5000
+"""The users whose histories are in memory together."""
 
 
 def recommend(snapshot: ReleaseSnapshot, user: Users, n: Any, new: bool, allowed: np.ndarray | None) -> pd.DataFrame:
-    requests.check_flag("new", new)
-    model = snapshot.bundle.model
-    n = requests.list_length(n, model.settings.list_length)
+    check_flag("new", new)
+    model, n = snapshot.bundle.model, _length(snapshot, n)
     handed_over = not new and model.handed_over(user)[0]
     found = Lists.empty(1, 1) if handed_over else model.recommend(user, n, allowed, new=bool(new))
     return snapshot.items.frame(found, tier=TIERS[model.tiers(user)[0]])
 
 
 def similar(snapshot: ReleaseSnapshot, item: Any, n: Any, allowed: np.ndarray | None) -> pd.DataFrame:
-    model = snapshot.bundle.model
-    n = requests.list_length(n, model.settings.list_length)
+    model, n = snapshot.bundle.model, _length(snapshot, n)
     return snapshot.items.frame(related.similar(model, _known_or_described(snapshot, item), n, allowed))
 
 
 def audience(snapshot: ReleaseSnapshot, item: Any, n: Any) -> pd.DataFrame:
-    model, item = snapshot.bundle.model, _known_or_described(snapshot, item)
-    n = requests.list_length(n, model.settings.list_length)
+    model, item, n = snapshot.bundle.model, _known_or_described(snapshot, item), _length(snapshot, n)
     candidates = _nearest_users(snapshot, related.item_embeddings(model, item)[0], max(AUDIENCE_CANDIDATES, 2 * n))
     parts = []
     for start in range(0, len(candidates) + 1, SCORED_AT_ONCE):
@@ -55,7 +54,7 @@ def audience(snapshot: ReleaseSnapshot, item: Any, n: Any) -> pd.DataFrame:
             free = model.barred(users)[:, item].sum(axis=1) == 0
         parts.append(pd.DataFrame({"user_id": ids.to_numpy(), "score": expit(scores.ravel()), "key": users.keys})[free])
     found = pd.concat(parts).sort_values(["score", "key"], ascending=[False, True], ignore_index=True)[:n]
-    return found.assign(rank=np.arange(1, len(found) + 1, dtype=np.int32))[["rank", "user_id", "score"]]
+    return _numbered(found, "user_id")
 
 
 def rank(snapshot: ReleaseSnapshot, user: Users, items: Any) -> pd.DataFrame:
@@ -64,8 +63,19 @@ def rank(snapshot: ReleaseSnapshot, user: Users, items: Any) -> pd.DataFrame:
     found = pd.DataFrame({"item_id": [row.get("item_id") for row in rows], "score": scores})
     if isinstance(items, pd.DataFrame):
         found.index = items.index
-    found = found.sort_values("score", ascending=False, kind="stable")
-    return found.assign(rank=np.arange(1, len(found) + 1, dtype=np.int32))[["rank", "item_id", "score"]]
+    return _numbered(found.sort_values("score", ascending=False, kind="stable"), "item_id")
+
+
+def _length(snapshot: ReleaseSnapshot, n: Any) -> int:
+    if n is None:
+        return snapshot.bundle.model.settings.list_length
+    if isinstance(n, bool) or not isinstance(n, Integral) or int(n) < 1:
+        raise InputError(f"`n`, the length of the list, is a whole number of 1 or more, not {n!r}.")
+    return int(n)
+
+
+def _numbered(rows: pd.DataFrame, key: str) -> pd.DataFrame:
+    return rows.assign(rank=np.arange(1, len(rows) + 1, dtype=np.int32))[["rank", key, "score"]]
 
 
 def _known_or_described(snapshot: ReleaseSnapshot, item: Any) -> np.ndarray | Features:

@@ -1,7 +1,7 @@
 """Checks of a caller's arguments, and a visitor's history as the row that the batch would have had."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -30,14 +30,6 @@ def check_choice(name: str, value: Any, choices: Any) -> None:
 def check_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"`{name}` is True or False, not {value!r}.")
-
-
-def list_length(n: Any, default: int) -> int:
-    if n is None:
-        return default
-    if isinstance(n, bool) or not isinstance(n, Integral) or int(n) < 1:
-        raise InputError(f"`n`, the length of the list, is a whole number of 1 or more, not {n!r}.")
-    return int(n)
 
 
 def as_list(name: str, values: Any) -> list:
