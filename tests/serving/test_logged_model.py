@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,8 @@ import pytest
 
 from servers import HOST, free_ports, listens, running
 from stereostore import Reader
+from stereostore.config.model import Model
+from stereostore.model.two_stage import TwoStage
 
 VISITOR = {"Club": "camping", "history_items": ["item-7"]}
 
@@ -74,6 +77,20 @@ def test_without_its_store_it_refuses_an_id_alone(restocked, load, tmp_path):
     assert len(model.predict([VISITOR | {"user_id": "user-3"}]).item_id[0]) == 10
     with pytest.raises(Exception, match="`user_id` cannot be looked up"):
         model.predict([{"user_id": "user-3"}])
+
+
+def test_its_requirements_have_torch_only_with_the_meta_learners(restocked, monkeypatch):
+    from stereostore.serving.logged_model import model_arguments
+
+    def packages():
+        pins = model_arguments(restocked.store / "bundles" / restocked.first.bundle)["pip_requirements"]
+        return {pin.partition("==")[0] for pin in pins}
+
+    if not find_spec("torch"):
+        pytest.skip("needs the torch extra")
+    plain = packages()
+    monkeypatch.setattr(TwoStage, "settings", Model(meta={}))
+    assert packages() - plain == {"torch"}
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from mlflow import MlflowException
 from mlflow.models import ModelSignature, set_model
 from mlflow.pyfunc import PythonModel
@@ -23,8 +24,7 @@ from stereostore.values import source_columns
 from stereostore.values.fields import loose_name
 from stereostore.values.records import as_records, one_typo_apart
 
-HISTORY = {"history_items": "items", "history_ratings": "ratings", "history_weights": "weights"}
-HISTORY |= {"friends_items": "friends_items"}
+HISTORY = {f"history_{name}": name for name in ("items", "ratings", "weights")} | {"friends_items": "friends_items"}
 """The inputs that describe a user, and the arguments of `Reader.recommend` that they are."""
 OPTIONS = ("n", "new", "where", "only", "exclude")
 INPUTS = {loose_name(name): name for name in ("user_id", *HISTORY, *OPTIONS)}
@@ -138,7 +138,7 @@ class ListModel(PythonModel):
                 raise InputError(f"This model has no store in which to look `user_id` up. {remedy}")
             try:
                 reader = Reader(self.store, model=self.bundle)
-                reader.table("user_state", [])
+                reader._releases.current().read("user_state", pa.array([], pa.string()))  # builds its index too
             except (StereostoreError, OSError) as error:
                 raise InputError(f"`user_id` cannot be looked up in {self.store}: {error} {remedy}") from error
             self.with_store = reader

@@ -14,9 +14,10 @@ from stereostore.serving.filters import Where
 from stereostore.serving.following import ReleaseFollower, address_of
 from stereostore.serving.matrices import Matrix, Vector, coordinates, encode
 from stereostore.serving.requests import Entity, Id
+from stereostore.serving.sparse_features import sparse_features
 from stereostore.stereotypes import Definition
 from stereostore.store.address import location_of
-from stereostore.store.release import KEYS
+from stereostore.store.release import KEYS, PRIVATE
 from stereostore.values.records import Metadata
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class Reader:
         ['user-3']
         """
         snapshot, key = self._releases.current(), KEYS.get(str(name), ["item_id"])
+        if str(name) in PRIVATE:
+            raise InputError(f"The table {name!r} is private to the store. `user_activity` has features made from it.")
         if ids is None:
             rows = snapshot.read(str(name))
         elif key[0] not in ("item_id", "user_id"):
@@ -99,6 +102,19 @@ class Reader:
         ['item-7', 'item-8']
         """
         return coordinates(self._releases.current(), entity, ids, vector)
+
+    def sparse_features(self, entity: Entity, ids: Iterable[Id] | None = None, *, learned: bool = True) -> Matrix:
+        """Features for LightFM or a factorisation machine: sparse, never negative, and in blocks of unit length.
+
+        Args:
+            entity: `item` or `user`.
+            ids: As for `coordinates`.
+            learned: Add what the log has shown: each item's similar items, or each user's taste.
+
+        >>> stereostore.Reader("config.yml").sparse_features("item", ["item-7"]).columns[-1]
+        'similar to item-99'
+        """
+        return sparse_features(self._releases.current(), entity, ids, learned)
 
     def encode(self, entity: Entity, rows: Metadata, vector: Vector = "stereotypes") -> Matrix:
         """Coordinates for raw metadata, as the night would make them.
