@@ -1,216 +1,171 @@
 """Your own model with the store's features, against one-hot metadata and words: python benchmarks/downstream.py DATA
 
-DATA is the folder of the UCI Online Retail tables. The cut is at three quarters of the log's span, and the answers are
-the items that each user first bought in the 30 days after it. Both arms have the same few recipes for each model. For
-each slice an arm takes the recipe that did best on the 30 days before the cut, so the answers choose nothing.
+DATA holds online-retail/ and raw/ml-100k/. A second argument names a folder that keeps the stores between runs.
+
+The answers at a cut are the items that each user first had in the next 30 days, among the items that anyone has had by
+then. Both arms have as many recipes. For each model and slice, an arm takes the recipe that did best on the earlier
+cuts, whose answers end before the test's begin. The last three cuts are the test, with every user and three seeds.
 """
 
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from downstream_data import HORIZON, TEST_CUTS, Arm, Shop, movielens, online_retail, stack
 from lightfm import LightFM
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import ndcg_score
-from sklearn.metrics.pairwise import cosine_similarity
-from sklearn.preprocessing import OneHotEncoder, normalize
 from xgboost import XGBRanker
 
-import stereostore
+from stereostore.data.metrics import ndcg
 
-HORIZON = pd.Timedelta(days=30)
-NEGATIVES, TEST_USERS = 200, 400
-COUNTS = ["events", "distinct", "events_1d", "events_7d", "events_30d"]
-ACTIVITY = [*COUNTS, "days_since_first", "days_since_last", "trend"]
+SEEDS, NEGATIVES = (0, 1, 2), 100
+ARMS, SLICES = ("one-hot", "store"), ("cold users", "new items")
 Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From the positions of some users and some items to a score for each pair."""
 
 
 @dataclass
-class Arm:
-    """What one arm knows at one moment."""
+class Cut:
+    """One arm's features at a moment, and what happened next."""
 
-    seen: sp.csr_matrix
-    users: list[sp.csr_matrix]
-    items: list[sp.csr_matrix]
-    """Blocks of sparse features."""
-    user_numbers: np.ndarray
-    item_numbers: np.ndarray
-    matches: list[np.ndarray]
-    """(users, items) features of the pairs."""
-    embeddings: dict[str, sp.csr_matrix]
-    """Of the users and of the items, if the arm has any. They mean nothing at another moment."""
+    arm: Arm
+    ages: sp.csr_matrix
+    later: sp.csr_matrix
+    """The pairs that have had an event by the end of the answers."""
 
-    def sides(self, ids: bool, embedded: bool) -> dict[str, sp.csr_matrix]:
-        """LightFM's features, with the items' numbers in bins."""
-        found = {}
-        for side, blocks in ("user", self.users), ("item", [*self.items, one_hot(self.item_numbers)]):
-            extra = [self.embeddings[side]] if embedded and self.embeddings else []
-            extra += [sp.identity(blocks[0].shape[0])] if ids or side == "user" else []
-            found[f"{side}_features"] = sp.hstack([*map(normalize, blocks + extra)], "csr", np.float32)
-        return found
+    @cached_property
+    def answers(self) -> np.ndarray:
+        return (self.later.toarray() > 0) & (self.ages.toarray() == 0)
 
-    def pairs(self, users: np.ndarray, items: np.ndarray, sparse: bool) -> sp.csr_matrix:
-        numbers = np.column_stack(
-            [*(dots[users, items] for dots in self.matches), self.user_numbers[users], self.item_numbers[items]]
-        )
-        blocks = [*(block[users] for block in self.users), *(block[items] for block in self.items)]
-        return sp.hstack(
-            [sp.csr_matrix(np.nan_to_num(numbers, nan=-1)), *(blocks if sparse else [])], "csr", np.float32
-        )
+    def cells(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """A slice's users who have an answer, and its candidates. "all" is for training only."""
+        known, sold, listed = self.ages.getnnz(1) > 0, self.ages.getnnz(0) > 0, self.later.getnnz(0) > 0
+        slices = {"cold users": (~known, listed), "new items": (known, listed & ~sold), "all": (True, listed)}
+        users, items = slices[name]
+        return np.flatnonzero(users & self.answers[:, items].any(axis=1)), np.flatnonzero(items)
 
-
-class Shop:
-    def __init__(self, data: Path, folder: Path) -> None:
-        self.log = pd.read_parquet(data / "interactions.parquet").query("event == 'purchase'")
-        self.items = pd.read_parquet(data / "items.parquet")
-        self.users = self.log.groupby("user_id", as_index=False).country.first()
-        features = {"title": {"type": "text"}, "price": {"type": "number"}}
-        self.config = {
-            "store": str(folder / "store"),
-            "items": {"id": "item_id", "features": features},
-            "users": {"id": "user_id", "features": {"country": {"type": "category"}}},
-            "interactions": {"user": "user_id", "item": "item_id", "timestamp": "timestamp"},
-        }
-        for name, table in ("items", self.items), ("users", self.users), ("interactions", self.log):
-            table.to_parquet(folder / f"{name}.parquet", index=False)
-            self.config[name]["source"] = str(folder / f"{name}.parquet")
-
-    def bought(self, rows: pd.Series) -> sp.csr_matrix:
-        log, users, items = self.log[rows], pd.Index(self.users.user_id), pd.Index(self.items.item_id)
-        cells = users.get_indexer(log.user_id), items.get_indexer(log.item_id)
-        return sp.csr_matrix((np.ones(len(log), np.float32), cells), (len(users), len(items))).sign()
-
-    def answers(self, cut: pd.Timestamp) -> sp.csr_matrix:
-        times = self.log.timestamp
-        return (self.bought((times >= cut) & (times < cut + HORIZON)) - self.bought(times < cut)).maximum(0)
-
-    def plain(self, cut: pd.Timestamp) -> Arm:
-        """One-hot metadata and words, and also the all-time counts."""
-        seen, words = self.bought(self.log.timestamp < cut), TfidfVectorizer(min_df=2).fit_transform(self.items.title)
-        prices, countries = (
-            one_hot(self.items[["price"]].to_numpy()),
-            OneHotEncoder().fit_transform(self.users[["country"]]),
-        )
-        matches = [match(seen, block) for block in (words, prices)]
-        return Arm(seen, [countries], [words, prices], np.asarray(seen.sum(1)), np.asarray(seen.sum(0)).T, matches, {})
-
-    def stored(self, cut: pd.Timestamp) -> Arm:
-        """Only what the store publishes on the night of the cut."""
-        stereostore.run(self.config, date=cut - pd.Timedelta(seconds=1), accept=True)
-        reader, sides = stereostore.Reader(self.config), {}
-        for entity, ids in ("user", self.users.user_id), ("item", self.items.item_id):
-            raw, stereotypes = (
-                sp.csr_matrix(reader.coordinates(entity, ids, one).values) for one in ("raw", "stereotypes")
-            )
-            embeddings = sp.csr_matrix(np.vstack(reader.table(f"{entity}_embeddings", ids).embedding))
-            sides[entity] = raw, stereotypes, embeddings, reader.table(f"{entity}_activity", ids)
-        (*users, user_embeddings, theirs), (*items, item_embeddings, its) = sides["user"], sides["item"]
-        tastes = sp.csr_matrix(stereostore.to_csr(theirs.taste_indices, theirs.taste_values, items[1].shape[1]))
-        seen = self.bought(self.log.timestamp < cut)
-        meanings = np.vstack(reader.table("item_coordinates", self.items.item_id).dense)
-        matches = [match(seen, items[0]), match(seen, meanings), (tastes @ items[1].T).toarray()]
-        matches.append(user_embeddings.toarray() @ item_embeddings.toarray().T)
-        numbers = theirs[ACTIVITY].to_numpy(float), its[ACTIVITY].to_numpy(float)
-        return Arm(seen, users, items, *numbers, matches, {"user": user_embeddings, "item": item_embeddings})
+    def pairs(self, users: np.ndarray, items: np.ndarray, columns: str) -> np.ndarray | sp.csr_matrix:
+        """The ranker's rows. `columns` is "numbers", "ranks" (of the items' counts) or "all" (with the metadata)."""
+        of_users, of_items = self.arm.numbers
+        if columns == "ranks":  # a share of the catalogue means the same in a busy month as in a quiet one
+            of_items = of_items.filter(regex="events|distinct").rank(pct=True)
+        numbers = [of_users.to_numpy(np.float32)[users], of_items.to_numpy(np.float32)[items]]
+        numbers = np.column_stack([*numbers, *(one[users, items] for one in self.arm.matches)])
+        if columns != "all":
+            return numbers
+        of_users, of_items, _ = self.arm.sides["metadata"]
+        return stack([sp.csr_matrix(numbers), of_users[users], of_items[items]])
 
 
-def match(seen: sp.csr_matrix, items: sp.csr_matrix | np.ndarray) -> np.ndarray:
-    """The cosine of each item and the mean of each user's items."""
-    return cosine_similarity(seen @ normalize(items), items).astype(np.float32)
+def lightfm(_: Cut, now: Cut, seed: int, side: str, days: float, half_life: float, size: int, epochs: int) -> Scorer:
+    """Trained on the pairs of the last `days`. An item with no event there is left out: it could only be a negative."""
+    weights = now.ages.copy()
+    weights.data = 0.5 ** (weights.data / half_life) * (weights.data <= days)
+    weights.eliminate_zeros()
+    (users, items, item_ids), active, sold = now.arm.sides[side], weights.getnnz(1) > 0, weights.getnnz(0) > 0
+    users, items = stack([users, sp.diags(active * 1.0)]), stack([items, sp.diags(sold * float(item_ids))])
+    weights, model = weights[:, sold].tocoo(), LightFM(size, loss="warp", random_state=seed)
+    model.fit(weights.sign(), users, items[sold], weights, epochs)
+    (_, of_users), (biases, of_items) = model.get_user_representations(users), model.get_item_representations(items)
+    return lambda rows, columns: of_users[rows] @ of_items[columns].T + biases[columns]
 
 
-def one_hot(numbers: np.ndarray) -> sp.csr_matrix:
-    """In fixed bins on a logarithmic scale, so that a column means the same at every moment."""
-    bins = np.floor(3 * np.arcsinh(np.nan_to_num(numbers, nan=-1e3))).clip(-10, 29)
-    return OneHotEncoder(categories=[np.arange(-10.0, 30)] * bins.shape[1]).fit_transform(bins)
+def ranker(earlier: Cut, now: Cut, seed: int, columns: str, depth: int, monotone: bool = False) -> Scorer:
+    """Trained on the last 30 days, with the features of their start."""
+    users, items = earlier.cells("all")
+    answers, unseen = earlier.answers[users][:, items], earlier.ages[users][:, items].toarray() == 0
+    drawn = np.random.default_rng(seed).random(answers.shape) < NEGATIVES / len(items)
+    queries, places = np.nonzero(answers | (drawn & unseen))
+    rows, free = earlier.pairs(users[queries], items[places], columns), now.arm.numbers[0].shape[1]
+    model = XGBRanker(max_depth=depth, learning_rate=0.1, lambdarank_pair_method="mean", random_state=seed, n_jobs=1)
+    if monotone:  # in all but the user's own numbers
+        model.set_params(monotone_constraints=(0,) * free + (1,) * (rows.shape[1] - free))
+    model.fit(rows, answers[queries, places], qid=queries)
 
-
-def lightfm(earlier: Arm, answers: sp.csr_matrix, arm: Arm, whole_log: bool, ids: bool) -> Scorer:
-    """Trained on the whole log, or on the last 30 days with the features of their start."""
-    sides, model = arm.sides(ids, whole_log), LightFM(32, loss="warp", random_state=0)
-    if whole_log:
-        model.fit(arm.seen, **sides, epochs=10)
-    else:
-        model.fit(answers, **earlier.sides(ids, False), epochs=10)
-    _, ours = model.get_user_representations(sides["user_features"])
-    biases, theirs = model.get_item_representations(sides["item_features"])
-    return lambda rows, columns: ours[rows] @ theirs[columns].T + biases[columns]
-
-
-def ranker(earlier: Arm, answers: sp.csr_matrix, arm: Arm, sparse: bool, depth: int) -> Scorer:
-    """Trained on the last 30 days with the features of their start: all of them, or all but the sparse blocks."""
-    random, active = np.random.default_rng(0), np.flatnonzero(answers.getnnz(1))
-    drawn = np.repeat(active, NEGATIVES), random.integers(answers.shape[1], size=len(active) * NEGATIVES)
-    users, items = (answers + sp.csr_matrix((np.ones(len(drawn[0])), drawn), answers.shape)).nonzero()
-    unseen = np.asarray(earlier.seen[users, items]).ravel() == 0
-    users, items = users[unseen], items[unseen]
-    model = XGBRanker(
-        n_estimators=100, max_depth=depth, learning_rate=0.1, lambdarank_pair_method="mean", random_state=0
-    )
-    model.fit(earlier.pairs(users, items, sparse), np.asarray(answers[users, items]).ravel(), qid=users)
-
-    def score(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        parts = np.array_split(rows, len(rows) // 100 + 1)
-        found = [
-            model.predict(arm.pairs(part.repeat(len(columns)), np.tile(columns, len(part)), sparse)) for part in parts
-        ]
-        return np.concatenate(found).reshape(len(rows), len(columns))
+    def score(users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        parts = np.array_split(users, len(users) // 100 + 1)
+        pairs = (now.pairs(part.repeat(len(items)), np.tile(items, len(part)), columns) for part in parts)
+        return np.concatenate([model.predict(one) for one in pairs]).reshape(len(users), len(items))
 
     return score
 
 
-def evaluate(score: Scorer, seen: sp.csr_matrix, answers: sp.csr_matrix) -> dict[str, float]:
-    known, items, found = seen.getnnz(1) > 0, np.arange(seen.shape[1]), {}
-    slices = {"cold users": (~known, items), "new items": (known, items[seen.getnnz(0) == 0]), "warm": (known, items)}
-    for name, (wanted, columns) in slices.items():
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(wanted & (answers[:, columns].getnnz(1) > 0)))
-        rows = rows[:TEST_USERS]
-        scores = np.where(seen[rows][:, columns].toarray() > 0, -1e9, score(rows, columns))
-        found[name] = ndcg_score(answers[rows][:, columns].toarray(), scores, k=10)
-    return found
-
-
-RECIPES = {
-    "LightFM": {
-        "whole log": partial(lightfm, whole_log=True, ids=True),
-        "last 30 days": partial(lightfm, whole_log=False, ids=True),
-        "last 30 days, no item ids": partial(lightfm, whole_log=False, ids=False),
-    },
-    "XGBoost": {
-        "all columns": partial(ranker, sparse=True, depth=6),
-        "numbers only, shallow": partial(ranker, sparse=False, depth=3),
-    },
+TRAININGS = {
+    "last 30 days": {"days": 30, "half_life": np.inf, "size": 16, "epochs": 5},
+    "half-life of 14 days": {"days": 90, "half_life": 14, "size": 16, "epochs": 5},
+    "whole log": {"days": np.inf, "half_life": np.inf, "size": 32, "epochs": 10},
+}
+RANKERS = {
+    "all columns": {"columns": "all", "depth": 6},
+    "numbers": {"columns": "numbers", "depth": 3},
+    "ranks": {"columns": "ranks", "depth": 3},
+    "monotone ranks": {"columns": "ranks", "depth": 3, "monotone": True},
 }
 
 
-def main(data: Path, folder: Path) -> None:
-    shop = Shop(data, folder)
-    cut = (shop.log.timestamp.min() + 0.75 * np.ptp(shop.log.timestamp.to_numpy())).floor("D")
-    cuts, rows = [cut - 2 * HORIZON, cut - HORIZON, cut], []
-    answers = [shop.answers(one) for one in cuts]
-    for features, at in ("one-hot and words", shop.plain), ("the store's", shop.stored):
-        arms = [at(one) for one in cuts]
+def recipes(arm: Arm) -> dict[tuple[str, str], Callable[[Cut, Cut, int], Scorer]]:
+    """By model and name."""
+    found = {("XGBoost", name): partial(ranker, **options) for name, options in RANKERS.items()}
+    for side, (name, options) in product(arm.sides, TRAININGS.items()):
+        found["LightFM", f"{side}, {name}"] = partial(lightfm, side=side, **options)
+    return found
 
-        def figures(recipe: Callable[..., Scorer], step: int, arms: list[Arm] = arms) -> dict[str, float]:
-            return evaluate(recipe(arms[step - 1], answers[step - 1], arms[step]), arms[step].seen, answers[step])
 
-        for model, recipes in RECIPES.items():
-            chosen = pd.DataFrame({name: figures(recipe, 1) for name, recipe in recipes.items()}).idxmax(axis=1)
-            tested = {name: figures(recipes[name], 2) for name in set(chosen)}
-            rows += [(model, part, features, name, tested[name][part]) for part, name in chosen.items()]
-    table = pd.DataFrame(rows, columns=["model", "slice", "features", "recipe", f"NDCG@10 after {cut:%Y-%m-%d}"])
-    print(table.sort_values(["model", "slice", "features"]).round(4).to_string(index=False))
+def measure(shop: Shop, folder: Path, cuts: Iterable, seeds: Iterable[int], chosen: set | None = None) -> pd.DataFrame:
+    """Each user's NDCG@10 under every recipe, or under the chosen (arm, model, slice, recipe)."""
+
+    @lru_cache(2)
+    def at(arm: str, cut: pd.Timestamp) -> Cut:
+        features = shop.stored(cut, folder) if arm == "store" else shop.one_hot(cut)
+        return Cut(features, shop.ages(cut), shop.ages(cut + HORIZON))
+
+    found = []
+    for arm, cut, seed in product(ARMS, cuts, seeds):
+        earlier, now = at(arm, cut - HORIZON), at(arm, cut)
+        for (model, recipe), train in recipes(now.arm).items():
+            if slices := [name for name in SLICES if chosen is None or (arm, model, name, recipe) in chosen]:
+                score = train(earlier, now, seed)
+            for name in slices:
+                users, items = now.cells(name)
+                # Ties go by a seeded shuffle, since ids rise with the date of launch.
+                items = np.random.default_rng(seed).permutation(items)
+                lists = np.argsort(-score(users, items), axis=1, kind="stable")[:, :10]
+                scores = ndcg(lists, sp.csr_array(now.answers[users][:, items], dtype=np.float32))
+                keys = {"arm": arm, "model": model, "slice": name, "recipe": recipe, "cut": cut, "seed": seed}
+                found.append(pd.DataFrame(keys | {"user": users, "ndcg": scores}))
+    return pd.concat(found)
+
+
+def best(results: pd.DataFrame) -> set:
+    means = results.groupby(["arm", "model", "slice", "recipe"]).ndcg.mean()
+    return set(means.groupby(["arm", "model", "slice"]).idxmax())
+
+
+def summary(results: pd.DataFrame) -> pd.Series:
+    """For one model and slice. The error is that of the paired difference, by user, after the mean over the seeds."""
+    pairs = results.pivot_table("ndcg", ["cut", "user"], "arm")
+    means, by_cut, gains = pairs.mean(), pairs.groupby("cut").mean(), pairs["store"] - pairs["one-hot"]
+    error = np.linalg.norm((gains - gains.mean()).groupby("user").sum()) / len(gains)
+    figures = {"lists": len(pairs), **means, "difference": gains.mean(), "error": error}
+    figures["ratio"] = means["store"] / means["one-hot"]
+    return pd.Series(figures | {f"at {cut:%F}": ratio for cut, ratio in (by_cut["store"] / by_cut["one-hot"]).items()})
+
+
+def main(data: Path, scratch: Path) -> None:
+    for shop in online_retail(data), movielens(data):
+        shop.run_nights(folder := scratch / shop.name)
+        chosen = best(measure(shop, folder, shop.cuts[1:-TEST_CUTS], SEEDS[:1]))
+        results = measure(shop, folder, shop.cuts[-TEST_CUTS:], SEEDS, chosen)
+        print(shop.name, *sorted(chosen), sep="\n")
+        print(results.groupby(["model", "slice"]).apply(summary, include_groups=False).round(4).to_string())
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(
-            Path(sys.argv[1]),
-            Path(scratch),
-        )
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(sys.argv[1]), Path(sys.argv[2] if sys.argv[2:] else temporary).resolve())
