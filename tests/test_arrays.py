@@ -65,6 +65,14 @@ def test_lookups_and_products_match_dense_ones(matrix, n, seed):
     assert not any(part.any() for part in kernels.scratch(0))
 
 
+@pytest.mark.parametrize("k", [0, 1, 250, 260, 590, 700])
+def test_top_k_of_long_rows_is_a_full_sort_too(k):
+    matrix = np.random.default_rng(k).integers(1, 200, (3, 600)).astype(np.float32)
+    assert (
+        kernels.top_k(matrix, k).indices.tolist() == np.argsort(-matrix, axis=1, kind="stable")[:, :k].ravel().tolist()
+    )
+
+
 def test_threads_do_not_share_their_scratch_arrays():
     matrix = rows.compact(sp.random_array((400, 400), density=0.1, format="csr", rng=0))
     with ThreadPoolExecutor(4) as pool:

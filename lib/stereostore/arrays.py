@@ -27,6 +27,14 @@ def from_rows(values: np.ndarray, columns: np.ndarray, indptr: np.ndarray, width
     return sp.csr_array(arrays, shape=(len(indptr) - 1, width))
 
 
+def from_dense(values: np.ndarray) -> sp.csr_array:
+    """With every cell stored, which is far quicker than to look for the zeros."""
+    size, width = values.shape
+    return from_rows(
+        values.ravel(), np.tile(np.arange(width, dtype=np.int32), size), np.arange(size + 1) * width, width
+    )
+
+
 def from_padded(values: np.ndarray, columns: np.ndarray, width: int) -> sp.csr_array:
     """From two arrays of one shape, in which a column of -1 is padding."""
     filled = columns >= 0

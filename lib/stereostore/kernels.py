@@ -12,11 +12,18 @@ from typing import Any, Self
 import numba
 import numpy as np
 import scipy.sparse as sp
+from llvmlite import ir
+from numba.extending import intrinsic
 
-from stereostore.arrays import Matrix, compact, from_rows
+from stereostore.arrays import Matrix, compact, from_dense, from_rows
 
 compiled: Callable[[Callable], Any] = numba.njit(cache=True, nogil=True)
+_intrinsic: Callable[[Callable], Any] = intrinsic
 _LAST_COLUMN = 2**31 - 1
+_AHEAD = 8
+"""How many entries ahead a kernel asks for the rows that it will read. In a large table, each is a wait for memory."""
+_FEW_KEYS, _MANY_KEYS = 16, 256
+"""To rank so few keys too many is faster than to drop them first. Past so many, a sort is faster than counting."""
 _local = threading.local()
 
 
@@ -41,22 +48,17 @@ def top_k_product(
     size, width = left.shape[0], right.shape[1]
     barred = _arrays(barred) if barred is not None else (np.zeros(size + 1, np.uint32), *_arrays(left)[1:])
     allowed = np.zeros(0, bool) if allowed is None else np.require(allowed, bool, ("C", "W"))
-    keys = np.zeros((size, min(k, width)), np.int64)
-    _top_k_product(*_arrays(left), *_arrays(right), *barred[:2], allowed, *scratch(width), keys)
-    keys.sort(axis=1)  # NumPy sorts with vector instructions, which is several times faster than compiled loops
-    bits, columns, indptr = _unpack(keys)
-    return from_rows(bits.view(np.float32), columns, indptr, width)
+    operands = *_arrays(left), *_arrays(right), *barred[:2], allowed
+    values, columns, indptr = _top_k_product(*operands, *scratch(width), min(k, width))
+    return from_rows(values, columns, indptr, width)
 
 
 def top_k(
     matrix: Matrix, k: int, barred: sp.csr_array | None = None, allowed: np.ndarray | None = None
 ) -> sp.csr_array:
     """`top_k_product` for one matrix."""
-    size, width = matrix.shape
-    if isinstance(matrix, np.ndarray):
-        columns = np.tile(np.arange(width, dtype=np.int32), size)
-        matrix = from_rows(matrix.ravel(), columns, np.arange(size + 1) * width, width)
-    return top_k_product(_identity(size), compact(matrix), k, barred, allowed)
+    matrix = from_dense(matrix) if isinstance(matrix, np.ndarray) else compact(matrix)
+    return top_k_product(_identity(matrix.shape[0]), matrix, k, barred, allowed)
 
 
 def product_at(left: sp.csr_array, right: sp.csr_array, columns: np.ndarray) -> np.ndarray:
@@ -83,7 +85,7 @@ def pair_dots(left: sp.csr_array, right: sp.csr_array, rows: np.ndarray) -> np.n
 def dense_product(left: sp.csr_array, right: np.ndarray) -> np.ndarray:
     """`left @ right` in float32. SciPy would first copy all of `right`, were it of another type."""
     found = np.zeros((left.shape[0], right.shape[1]), np.float32)
-    _dense_product(*_arrays(left), np.require(right, requirements=("C", "W")), found)
+    _dense_product(*_arrays(left), np.require(right, requirements=("C", "W")).ravel(), found)
     return found
 
 
@@ -131,6 +133,30 @@ def _unsigned(positions: np.ndarray) -> np.ndarray:
     return np.require(positions, np.int32, ("C", "W")).view(np.uint32)
 
 
+@_intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Asks the processor for the cache line of a C array's element. An index past the end does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        hint = builder.module.declare_intrinsic(
+            "llvm.prefetch", [byte], ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        )
+        builder.call(hint, [builder.bitcast(address, byte), flag(0), flag(3), flag(1)])
+
+    return numba.void(array, numba.int64), generate
+
+
+@compiled
+def _fetch_rows(rows: Any, at: int, indptr: Any, columns: Any, values: Any) -> None:
+    """Prefetches the ends of a CSR row that comes after `rows[at]`, and the offsets of one after that."""
+    soon, later = rows[min(at + _AHEAD, len(rows) - 1)], rows[min(at + 2 * _AHEAD, len(rows) - 1)]
+    _prefetch(indptr, later)
+    _prefetch(columns, indptr[soon]), _prefetch(columns, indptr[soon + 1])
+    _prefetch(values, indptr[soon]), _prefetch(values, indptr[soon + 1])
+
+
 @compiled
 def _select(keys: Any, size: int, k: int) -> None:
     """Quickselect with no branch on the data: the k largest of the first `size` distinct keys move to the front."""
@@ -152,12 +178,15 @@ def _select(keys: Any, size: int, k: int) -> None:
 @compiled
 def _top_k_product(
     l_ptr: Any, l_col: Any, l_val: Any, r_ptr: Any, r_col: Any, r_val: Any, b_ptr: Any, b_col: Any,
-    allowed: Any, slots: Any, sums: Any, found: Any,
-) -> None:  # fmt: skip
+    allowed: Any, slots: Any, sums: Any, k: int,
+) -> Any:  # fmt: skip
     columns, keys, bits = np.empty(len(slots), np.uint32), np.empty(len(slots), np.int64), sums.view(np.int32)
-    for row in range(len(found)):
+    indptr = np.zeros(len(l_ptr), np.int64)
+    found_bits, found_columns = np.empty((len(l_ptr) - 1) * k, np.int32), np.empty((len(l_ptr) - 1) * k, np.int32)
+    for row in range(len(l_ptr) - 1):
         used = np.uint32(0)
         for entry in range(l_ptr[row], l_ptr[row + 1]):
+            _fetch_rows(l_col, entry, r_ptr, r_col, r_val)
             weight = l_val[entry]
             for cell in range(r_ptr[l_col[entry]], r_ptr[l_col[entry] + 1]):
                 column = r_col[cell]
@@ -174,28 +203,22 @@ def _top_k_product(
             keys[size] = np.int64(bits[at]) << 32 | (_LAST_COLUMN - np.int64(columns[at]))
             size += sums[at] > 0 and (len(allowed) == 0 or allowed[columns[at]])
             slots[columns[at]], sums[at] = 0, 0
-        _select(keys, size, found.shape[1])
-        for at in range(min(size, found.shape[1])):
-            found[row, at] = keys[at]
-
-
-@compiled
-def _unpack(keys: Any) -> Any:
-    """The values' bits, the columns and the indptr, from rows of rising keys that start with zeros for padding."""
-    bits, columns, indptr = (
-        np.empty(keys.size, np.int32),
-        np.empty(keys.size, np.int32),
-        np.empty(len(keys) + 1, np.int64),
-    )
-    used = indptr[0] = 0
-    for row in range(len(keys)):
-        for at in range(keys.shape[1] - 1, -1, -1):
-            if keys[row, at] == 0:
-                break
-            bits[used], columns[used] = keys[row, at] >> 32, _LAST_COLUMN - (keys[row, at] & _LAST_COLUMN)
-            used += 1
-        indptr[row + 1] = used
-    return bits[:used].copy(), columns[:used].copy(), indptr
+        if size > k + _FEW_KEYS:
+            _select(keys, size, k)
+            size = k
+        if size > _MANY_KEYS:
+            keys[:size].sort()
+        for at in range(size):
+            key, rank = keys[at], size - 1 - at
+            if size <= _MANY_KEYS:  # to count the larger keys takes vector instructions and no branch, unlike a sort
+                rank = 0
+                for other in range(size):
+                    rank += keys[other] > key
+            if rank < k:
+                found_bits[indptr[row] + rank] = key >> 32
+                found_columns[indptr[row] + rank] = _LAST_COLUMN - (key & _LAST_COLUMN)
+        indptr[row + 1] = indptr[row] + min(size, k)
+    return found_bits[: indptr[-1]].copy().view(np.float32), found_columns[: indptr[-1]].copy(), indptr
 
 
 @compiled
@@ -207,6 +230,7 @@ def _product_at(
         for at in range(found.shape[1]):
             slots[columns[row, at]], sums[at + 1] = at + 1, 0
         for entry in range(l_ptr[row], l_ptr[row + 1]):
+            _fetch_rows(l_col, entry, r_ptr, r_col, r_val)
             weight = l_val[entry]
             for cell in range(r_ptr[l_col[entry]], r_ptr[l_col[entry] + 1]):
                 slot = slots[r_col[cell]]
@@ -222,10 +246,12 @@ def _product_at(
 def _pair_dots(
     l_ptr: Any, l_col: Any, l_val: Any, r_ptr: Any, r_col: Any, r_val: Any, rows: Any, dense: Any, found: Any
 ) -> None:
+    wanted = rows.ravel()
     for row in range(len(found)):
         for entry in range(l_ptr[row], l_ptr[row + 1]):
             dense[l_col[entry]] += l_val[entry]
         for at in range(found.shape[1]):
+            _fetch_rows(wanted, row * found.shape[1] + at, r_ptr, r_col, r_val)
             total = np.float32(0)
             for cell in range(r_ptr[rows[row, at]], r_ptr[rows[row, at] + 1]):
                 total += dense[r_col[cell]] * r_val[cell]
@@ -236,20 +262,25 @@ def _pair_dots(
 
 @compiled
 def _dense_product(l_ptr: Any, l_col: Any, l_val: Any, right: Any, found: Any) -> None:
-    for row in range(len(found)):
-        total = found[row]
-        for entry in range(l_ptr[row], l_ptr[row + 1]):
-            weight, vector = l_val[entry], right[l_col[entry]]
-            for axis in range(len(total)):
-                total[axis] += weight * np.float32(vector[axis])
+    """On flat arrays, since a view of a row costs more than a short row's sums."""
+    width, sums = np.uint64(found.shape[1]), found.ravel()
+    for row in range(np.uint64(len(found))):
+        for entry in range(l_ptr[row], l_ptr[row + np.uint64(1)]):
+            later = l_col[min(entry + 3 * _AHEAD, len(l_col) - 1)] * found.shape[1]
+            _prefetch(right, later), _prefetch(right, later + found.shape[1] - 1)
+            weight, start = l_val[entry], np.uint64(l_col[entry]) * width
+            for axis in range(width):
+                sums[row * width + axis] += weight * np.float32(right[start + axis])
 
 
 @compiled
 def _dense_pair_dots(left: Any, right: Any, rows: Any, found: Any) -> None:
+    wanted, width = rows.ravel(), right.shape[1]
     for row in range(len(found)):
-        own = left[row]
         for at in range(found.shape[1]):
-            total, other = np.int32(0), right[rows[row, at]]
-            for axis in range(len(own)):
-                total = np.int32(total + np.int32(own[axis]) * np.int32(other[axis]))
+            later = wanted[min(row * found.shape[1] + at + 3 * _AHEAD, len(wanted) - 1)] * width
+            _prefetch(right, later), _prefetch(right, later + width - 1)
+            total, other = np.int32(0), rows[row, at]
+            for axis in range(width):
+                total = np.int32(total + np.int32(left[row, axis]) * np.int32(right[other, axis]))
             found[row, at] = total
