@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from stereostore.arrays import blocks, compact, from_padded, padded
 from stereostore.data import Users, draw
@@ -46,7 +47,8 @@ def parts_of(size: int) -> list[slice]:
 
 def serve(model: TwoStage, users: Users, active: np.ndarray, compute: Compute) -> tuple[list[Served], Lists]:
     """Each part's lists, which are empty for a user who is not `active`, and the audience of each new item."""
-    found = compute.map("lists", _serve, (model, users, active), parts_of(len(users)))
+    with threadpool_limits(1):  # the parts already keep every core busy
+        found = compute.map("lists", _serve, (model, users, active), parts_of(len(users)))
     pairs = Prospects(
         *(np.concatenate(column) for column in zip(*(vars(part[1]).values() for part in found), strict=True))
     )

@@ -47,5 +47,5 @@ class Budget:
         return self.candidates // 12 * 16 + 16
 
     @property
-    def trees(self) -> int:
-        return 20 + self.candidates // 2
+    def networks(self) -> int:
+        return 1 + self.candidates // 40

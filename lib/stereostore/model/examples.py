@@ -12,10 +12,11 @@ from stereostore.model.retrieval import VOTES, Candidates, Retriever
 from stereostore.model.rules import hidden
 from stereostore.model.stage import Stage
 
-MISSES = 36
-"""About how many of a query's candidates a ranker trains on, besides the hits."""
-MOST_HITS = 16
-"""A query with more hits is thinned to about this many."""
+MISSES, EXAMPLES = 36, 1_600_000
+"""A ranker trains on at least so many of a question's misses, and on more while they add up to no more than this.
+
+A question keeps about half as many hits at most.
+"""
 
 
 def candidates_of(retriever: Retriever, stage: Stage, users: Users, width: int | None = None) -> Candidates:
@@ -25,19 +26,19 @@ def candidates_of(retriever: Retriever, stage: Stage, users: Users, width: int |
     )
 
 
-def examples(shared: tuple[Retriever, Stage, Questions, int], rows: np.ndarray) -> Examples:
+def examples(shared: tuple[Retriever, Stage, Questions, int, int], rows: np.ndarray) -> Examples:
     """Of a block of questions. One with no hit among its candidates says nothing about their order."""
-    retriever, stage, questions, width = shared
+    retriever, stage, questions, width, misses = shared
     questions = questions.take(rows)
     found = candidates_of(retriever, stage, questions.users, width)
     hits = (gains(found.items, questions.truth) > 0) & found.valid
     chance = draw((questions.users.keys[:, None] + found.items.astype(np.uint64)).ravel(), 0).reshape(hits.shape)
     counts = hits.sum(axis=1, keepdims=True)
-    share = np.minimum(MOST_HITS / counts.clip(1), 1)
+    share = np.minimum(misses / 2 / counts.clip(1), 1)
     keep = (
         found.valid
         & (counts > 0)
-        & (chance < np.where(hits, share, MISSES / found.valid.sum(axis=1, keepdims=True).clip(1)))
+        & (chance < np.where(hits, share, misses / found.valid.sum(axis=1, keepdims=True).clip(1)))
     )
     # The votes depend on the other candidates, so a ranker that read them could not score one pair alone.
     names = found.names if stage.new else [*found.names, VOTES]

@@ -10,10 +10,10 @@ import numpy as np
 from stereostore.config.model import Model
 from stereostore.data import Dataset, draw
 from stereostore.data.splits import BANDS, Fold, Questions, forward, held_out
-from stereostore.model.budget import Budget
+from stereostore.model.budget import MOST_CANDIDATES, Budget
 from stereostore.model.compute import Compute, in_threads
 from stereostore.model.content import Content
-from stereostore.model.examples import examples
+from stereostore.model.examples import EXAMPLES, MISSES, examples
 from stereostore.model.ranker import Examples, Ranker
 from stereostore.model.retrieval import VOTES, Retriever
 from stereostore.model.sources import Source
@@ -154,8 +154,10 @@ class Trainer:
                 if not forward and number == len(folds):
                     aside = draw(questions.users.keys, VALIDATION_SEED) < VALIDATION_SHARE
                     checks[stage.new], questions = (questions.take(np.flatnonzero(part)) for part in (aside, ~aside))
-                asked = questions.sample(limit // (1 + stage.new) if trains else 0)
-                found[stage.new].append(self._examples(retriever, stage, asked))
+                if stage.new:  # with fewer candidates a hit is rarer, and a question cheaper
+                    limit = limit * MOST_CANDIDATES // self.budget.candidates // 2
+                asked = questions.sample(limit if trains else 0)
+                found[stage.new].append(self._examples(retriever, stage, asked, len(folds)))
             if number < len(folds):
                 del fold, retriever, questions, asked  # or their tables would stay in memory beside the next fold's
 
@@ -165,7 +167,7 @@ class Trainer:
                 return stage
             # The last fold's sources validate the ranker and tonight's serve it, so it reads only what both give.
             names = offered[stage.new] & {VOTES, *retriever.signals(nobody, stage.new, stage.cold)}
-            ranker = Ranker.fit(Examples.joined(parts, names), self.budget.trees, stage.new, forward)
+            ranker = Ranker.fit(Examples.joined(parts, names), self.budget.networks, stage.new, forward)
             return replace(stage, ranker=ranker, models=(RANKER,) * len(TIERS))
 
         self.progress("Training the rankers")
@@ -181,7 +183,7 @@ class Trainer:
             )
         return learned
 
-    def _examples(self, retriever: Retriever, stage: Stage, asked: Questions) -> list[Examples]:
+    def _examples(self, retriever: Retriever, stage: Stage, asked: Questions, folds: int) -> list[Examples]:
         """The candidates are as large a share of the fold's new items as they will be of tonight's.
 
         A ranker that had only seen the best of many could not order all of a few.
@@ -189,5 +191,5 @@ class Trainer:
         width = retriever.width(stage.new)
         if stage.new:
             width = int(width * np.clip(len(retriever.pools[1].order) / max(self.new.sum(), width), 1, MOST_WIDENING))
-        parts = list(retriever.blocks(asked.users, width))
-        return self.compute.map("examples", examples, (retriever, stage, asked, width), parts)
+        parts, misses = list(retriever.blocks(asked.users, width)), max(EXAMPLES // (folds * len(asked) + 1), MISSES)
+        return self.compute.map("examples", examples, (retriever, stage, asked, width, misses), parts)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,9 @@ INPUTS = {loose_name(name): name for name in ("user_id", *HISTORY, *OPTIONS)}
 OUTPUTS = ["item_id", "score", "tier", "release_id", "user_source"]
 REQUIREMENTS = (
     *("deltalake", "filelock", "lazy-loader", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml"),
-    *("regex", "scikit-learn", "scipy", "threadpoolctl", "xgboost", "xgboost-cpu"),
+    *("regex", "scikit-learn", "scipy", "threadpoolctl"),
 )
-"""What serving imports. Of XGBoost's two packages, only the installed one is named."""
+"""What serving imports."""
 SENTENCE_ENCODER_REQUIREMENTS = ("huggingface-hub", "onnxruntime", "tokenizers")
 
 
@@ -58,18 +58,15 @@ def model_arguments(bundle: Path, store: str | None = None, unity: bool = False)
     outputs = Schema([ColSpec(kind, name, required=name != "tier") for kind, name in zip(kinds, OUTPUTS, strict=True)])
     params = [ParamSpec("n", "long", loaded.model.settings.list_length), ParamSpec("new", "boolean", False)]
     params += [ParamSpec("where", "string", ""), *(ParamSpec(name, "string", [], (-1,)) for name in OPTIONS[3:])]
-    packages, pins = [*REQUIREMENTS, *(["torch"] if loaded.model.settings.meta else [])], []
+    packages = [*REQUIREMENTS, *(["torch"] if loaded.model.settings.meta else [])]
     if loaded.definition.user.dimensions.keys() & loaded.definition.user.sentence_models.keys():
         packages += SENTENCE_ENCODER_REQUIREMENTS
-    for name in packages:
-        with suppress(PackageNotFoundError):
-            pins.append(f"{name}=={version(name).partition('+')[0]}")
     return {
         "python_model": __file__,
         "artifacts": {"bundle": str(bundle)},
         "code_paths": [str(Path(stereostore.__file__).parent)],
         "signature": ModelSignature(inputs, outputs, ParamSchema(params)),
-        "pip_requirements": pins,
+        "pip_requirements": [f"{name}=={version(name).partition('+')[0]}" for name in packages],
         "model_config": {"store": store or ""},
         "metadata": {"inputs": names, "release_id": loaded.release_id},
     }
