@@ -60,7 +60,7 @@ def main(source: str) -> None:
     report("Encode an item", lambda n: reader.encode("item", described[n]))
     report("Look up an item's coordinates", lambda n: reader.coordinates("item", [items[n]]))
     report("Look up a user's coordinates", lambda n: reader.coordinates("user", [users[n]]))
-    for table in "user_state", "user_embeddings", "user_activity":
+    for table in "user_embeddings", "user_activity":
         report(f"Look up a row of {table}", lambda n, table=table: reader.table(table, [users[n]]))
     report("Recommend for an unknown user with 5 items", lambda n: reader.recommend(items=histories[n]))
     report("Recommend for a stored user", lambda n: reader.recommend_for(users[n]))

@@ -10,6 +10,7 @@ from stereostore.config.model import Model
 from stereostore.data.metrics import ndcg
 from stereostore.data.splits import is_new
 from stereostore.model import TwoStage
+from stereostore.model.sources.base import Product
 
 STAPLES, LAUNCHES = 60, 40
 
@@ -139,5 +140,6 @@ def test_a_one_star_review_is_seen_but_is_no_praise():
 def test_an_interaction_of_no_weight_says_nothing_of_taste():
     data, model = trained("towns")
     users, items = visitors(data, [[1], [1]], weight=[0, 1]), np.tile(np.arange(len(data.items)), (2, 1))
-    walks = [one(items) for name, one in model.retriever.signals(users, False, False).items() if "covisits" in name]
+    signals = model.retriever.signals(users, False, False)
+    walks = [one(items) for name, one in signals.items() if "covisits" in name and isinstance(one, Product)]
     assert np.any(walks, axis=(0, 2)).tolist() == [False, True]

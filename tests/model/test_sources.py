@@ -59,7 +59,7 @@ PATTERNS = {
     "repeats": own_recent_items(),
     "friends": items_of_like_minded_friends(),
     **dict.fromkeys(
-        ["covisits", "sequence", "regression", "slim", "factors", "segments"], own_town(SOLD & (ITEMS < 150))
+        ["covisits", "sequence", "regression", "slim", "factors", "hybrid", "segments"], own_town(SOLD & (ITEMS < 150))
     ),
     **dict.fromkeys(["content", "affinity", "ridge", "places"], own_town(~SOLD)),
 }

@@ -17,6 +17,7 @@ SignalName = Literal[
     "factors",
     "content",
     "affinity",
+    "hybrid",
     "ridge",
     "appeal",
     "segments",

@@ -93,11 +93,11 @@ class TwoStage:
         A longer list starts with the shorter one, and a list is short only when too few items are eligible.
         """
         n = list_length(self.settings.list_length if n is None else n, len(self.content))
-        found = Lists.empty(len(users), n)
+        first, twins = _twins(users)
+        users, found = users.take(first), Lists.empty(len(first), n)
         for rows in self.retriever.blocks(users):
-            first, twins = _twins(users.take(rows))
-            found.put(rows, self._block(users.take(rows[first]), n, allowed, new).take(twins))
-        return found
+            found.put(rows, self._block(users.take(rows), n, allowed, new))
+        return found.take(twins)
 
     def score_new(self, users: Users, items: Features | np.ndarray) -> np.ndarray:
         """(users, items) scores on the scale of the lists of new items, which can be compared between users.

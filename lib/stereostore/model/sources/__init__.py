@@ -5,6 +5,7 @@ from stereostore.model.sources.content import Affinity, Similarity
 from stereostore.model.sources.covisits import CoVisits
 from stereostore.model.sources.factors import Factors
 from stereostore.model.sources.friends import FriendsItems
+from stereostore.model.sources.hybrid import Hybrid
 from stereostore.model.sources.places import Places
 from stereostore.model.sources.popularity import Activity, Popularity
 from stereostore.model.sources.regression import Ease, Slim
@@ -24,6 +25,7 @@ SOURCES: dict[str, type[Source]] = {
     "factors": Factors,
     "content": Similarity,
     "affinity": Affinity,
+    "hybrid": Hybrid,
     "ridge": Ridge,
     "segments": Segments,
     "friends": FriendsItems,

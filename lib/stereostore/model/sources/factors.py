@@ -6,6 +6,7 @@ of a large shop, whereas the sketch's error does not grow with the shop.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from stereostore.model.sources.base import Product, Queries, Signal, Source, Tra
 
 STEPS = {"fine": 1, "broad": 3}
 """The round trips from item to item behind each view. A longer walk suits a shorter history."""
-EXACT_SHARE = 0.25
+EXACT_SHARE = 0.35
 SUBSPACE_STEPS = 3
 GROUP = 16
 """The dimensions that one task works on."""
@@ -38,6 +39,8 @@ class Embeddings:
     """Unit vectors; zero for an item that nobody has had."""
     exact: int
     """How many of the first dimensions are singular vectors."""
+    spectral: Quantised
+    """Those dimensions alone, at their own lengths, as in PureSVD (Cremonesi et al. 2010)."""
 
 
 def embeddings(training: Training) -> Embeddings | None:
@@ -69,7 +72,9 @@ def embeddings(training: Training) -> Embeddings | None:
         lengths = np.linalg.norm(vectors[:, :2], axis=0)
         vectors[:, 0] *= min(lengths[1] / max(lengths[0], 1e-30), 1)
         views[name] = Quantised.of(unit(vectors))
-    return Embeddings(views, exact)
+        if name == "fine":  # times the root of the size, so that its scale is much the same in a fold
+            spectral = Quantised.of(vectors[:, :exact] * np.float32(np.sqrt(len(counts))))
+    return Embeddings(views, exact, spectral)
 
 
 def _walk(shared: tuple[sp.csr_array, sp.csr_array, np.ndarray, int], columns: slice) -> np.ndarray:
@@ -89,6 +94,8 @@ class Factors(Source):
     LABEL = "fits the user's taste"
 
     views: dict[str, Quantised]
+    spectral: Quantised
+    lengths: np.ndarray
     nearest: sp.csr_array
     """(items, items): popular items with embeddings close to each one's, found within two co-visits of it."""
     social: bool
@@ -101,7 +108,8 @@ class Factors(Source):
         shared = top_k(walks, size // 6), top_k(walks, size // 2), found.views["broad"], training.counts, size
         parts = list(blocks(np.diff(shared[0].indptr) + 1, NEAREST_BLOCK))
         nearest = stacked(training.compute.map("nearest embeddings", _nearest, shared, parts))
-        return cls(found.views, nearest, training.data.users.friends is not None)
+        lengths = np.linalg.norm(found.spectral.values(), axis=1)
+        return cls(found.views, found.spectral, lengths, nearest, training.data.users.friends is not None)
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
         def cosines(profile: str, vectors: Quantised) -> Signal:
@@ -109,10 +117,17 @@ class Factors(Source):
 
         profiles = ["profile", "recent", "friends_profile"] if self.social else ["profile", "recent"]
         found = {f"{name}_{one}": cosines(one, vectors) for name, vectors in self.views.items() for one in profiles}
+        found["length"] = self.lengths.take
+        for one in profiles[::2]:
+            found[f"spectral_{one}"] = dots = cosines(one, self.spectral)
+            found[f"spectral_cosine_{one}"] = partial(self._without_length, dots)
         found["nearest"] = Product(queries.profile, self.nearest)
         if self.social:
             found["friends_nearest"] = Product(top_k(queries.friends_profile, queries.budget.candidates), self.nearest)
         return found
+
+    def _without_length(self, dots: Signal, items: np.ndarray) -> np.ndarray:
+        return dots(items) / self.lengths[items].clip(1e-9)
 
 
 def _nearest(shared: tuple[sp.csr_array, sp.csr_array, Quantised, np.ndarray, int], rows: slice) -> sp.csr_array:

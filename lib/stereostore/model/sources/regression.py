@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from stereostore.arrays import compact, from_rows, normalised, padded, positions_in_rows, scaled, stacked, where
-from stereostore.kernels import dense_product, top_k
+from stereostore.kernels import dense_product, top_k, top_k_product
 from stereostore.model import local_ridge
 from stereostore.model.algebra import gram, inverse
 from stereostore.model.content import Content
@@ -19,7 +19,7 @@ MIN_SHARE = 0.5
 """Where the head has less than this share of the interactions, it says too little to be worth its time."""
 SHOTS = 8
 """The number of a user's items that dropout leaves."""
-PENALTY = 0.5
+PENALTY = 0.25
 SLIM_USERS = 80
 """How many of an item's users its regression reads."""
 SLIM_ITEM_POWER, SLIM_USER_POWER = 0.2, 0.25
@@ -94,7 +94,8 @@ class Slim(Source):
         return cls(top_k(compact(stacked(parts).T), training.budget.neighbours))
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
-        return {"all": Product(queries.profile, self.table, 0)}
+        near = top_k_product(queries.profile, self.table, queries.budget.candidates)
+        return {"all": Product(queries.profile, self.table, 0), "two_steps": Product(near, self.table, 0)}
 
 
 def _regressed(shared: tuple[Content, np.ndarray], rows: slice) -> sp.csr_array:

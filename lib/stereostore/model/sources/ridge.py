@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import compact, from_rows, scaled, unit
+from stereostore.arrays import compact, from_dense, from_rows, scaled, unit
 from stereostore.data import Features
 from stereostore.kernels import Quantised, dense_product, top_k, top_k_product
 from stereostore.model.algebra import conjugate_gradients
@@ -121,7 +121,7 @@ class Ridge(Source):
         kinds, columns = self.popularity.shape[1], content.matrix.shape[1]
         estimates = dense_product(content.matrix, self.coefficients[:columns]) + self.centre
         if content.has_vectors:
-            estimates += dense_product(compact(sp.csr_array(content.vectors.values())), self.coefficients[columns:])
+            estimates += dense_product(from_dense(content.vectors.values()), self.coefficients[columns:])
         local = dense_product(weights, self.popularity) - weights.sum(axis=1)[:, None] * self.centre[:kinds]
         flags = from_rows(np.ones(content.matrix.nnz), *_cells(content.matrix))
         richness = np.diff(flags.indptr), scaled(flags, columns=self.index.rarity**2).sum(axis=1)

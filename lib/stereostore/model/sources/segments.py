@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from stereostore.arrays import column_counts, commonest_columns, compact, normalised, scaled
+from stereostore.arrays import column_counts, commonest_columns, compact, from_dense, normalised, scaled
 from stereostore.data import Features
 from stereostore.kernels import dense_product, pair_dots
 from stereostore.model.algebra import gram, inverse
@@ -73,7 +73,7 @@ class Segments(Source):
         common = compact(users[:, self.columns])
 
         def crosses(items: np.ndarray) -> np.ndarray:
-            return pair_dots(compact(sp.csr_array(dense_product(common, self.crosses))), self.targets, items)
+            return pair_dots(from_dense(dense_product(common, self.crosses)), self.targets, items)
 
         if queries.new:
             return {"crosses": crosses}
