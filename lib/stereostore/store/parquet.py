@@ -50,7 +50,9 @@ def write(
 ) -> None:
     """Write the batches, in their order, as one file with the schema's types."""
     waiting: list[pa.RecordBatch] = []
-    with pq.ParquetWriter(path, schema, disk) as writer:
+    # A dictionary of numbers takes several times as long to write, and seldom saves space.
+    texts = [field.name for field in schema if pa.types.is_string(field.type)]
+    with pq.ParquetWriter(path, schema, disk, use_dictionary=texts) as writer:
 
         def flush() -> None:
             if len(rows := pa.Table.from_batches(waiting, schema)):
