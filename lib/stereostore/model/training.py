@@ -56,6 +56,10 @@ class Stages:
     warm_from: int
     validation: dict[str, float]
 
+    def absent(self, offered: list[set[str]]) -> set[str]:
+        """The signals that a stage reads and is not offered."""
+        return (self.main.inputs - offered[0]) | (self.new.inputs - offered[1])
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -69,16 +73,15 @@ class Trainer:
     kinds: Mapping[str, type[Source]]
     compute: Compute
     progress: Callable[[str], None]
+    offered: list[set[str]] | None = None
+    """The signals that each stage may read, if not all that the last fold gives."""
 
     def retriever(self, data: Dataset, eligible: np.ndarray, new: np.ndarray) -> Retriever:
         context = self.content, eligible, new, self.horizon, self.settings, self.budget, self.compute
         return Retriever.fit(Training(data, *context), self.kinds)
 
-    def stages(self, offered: list[set[str]]) -> Stages:
-        """Forward cuts teach a ranker where they hold enough hits, and held-out users and items where they do not.
-
-        `offered` has the signals that tonight's sources give for each stage.
-        """
+    def stages(self) -> Stages:
+        """Forward cuts teach a ranker where they hold enough hits, and held-out users and items where they do not."""
         stages = [
             Stage(new=False, cold=False),
             Stage(new=True, cold=not (self.horizon and self.data.counts[self.new].any())),
@@ -86,10 +89,13 @@ class Trainer:
         wanted = stages if self.new.any() and not self.content.is_empty else stages[:1]
         learned: dict[bool, Learned] = {}
         if self.horizon:
-            learned = self._learn(wanted, self._forward_folds(hide_items=wanted[-1].new), offered, forward=True)
+            learned = self._learn(wanted, self._forward_folds(hide_items=wanted[-1].new), forward=True)
         if untaught := [one for one in wanted if one.new not in learned or not learned[one.new].stage.ranker]:
             folds = self._held_out_folds(hide_items=untaught[-1].new)
-            fallback = self._learn([replace(one, cold=one.new) for one in untaught], folds, offered, forward=False)
+            kinds = {name: kind for name, kind in self.kinds.items() if kind.COLD or not untaught[0].new}
+            fallback = replace(self, kinds=kinds)._learn(
+                [replace(one, cold=one.new) for one in untaught], folds, forward=False
+            )
             for kind, found in fallback.items():
                 if found.stage.ranker or kind not in learned or not learned[kind].validation:
                     learned[kind] = found
@@ -133,9 +139,7 @@ class Trainer:
         items = np.where(hide_items & (data.counts > 0), draw(data.items.keys, FOLD_SEED) // share, -1)
         return [partial(held_out, data, users == fold, items == fold, self.settings) for fold in range(count)]
 
-    def _learn(
-        self, stages: list[Stage], folds: list[Callable[[], Fold]], offered: list[set[str]], forward: bool
-    ) -> dict[bool, Learned]:
+    def _learn(self, stages: list[Stage], folds: list[Callable[[], Fold]], forward: bool) -> dict[bool, Learned]:
         """The last fold validates: all of it if it is a forward cut, and otherwise some users that it sets aside."""
         trains = np.count_nonzero(self.data.users.history.lengths) >= MIN_USERS
         folds = folds if trains else folds[-1:]
@@ -161,13 +165,16 @@ class Trainer:
             if number < len(folds):
                 del fold, retriever, questions, asked  # or their tables would stay in memory beside the next fold's
 
+        def readable(stage: Stage) -> set[str]:
+            """The last fold's sources validate the ranker, so it reads only what they give."""
+            names = {VOTES, *retriever.signals(nobody, stage.new, stage.cold)}
+            return names & self.offered[stage.new] if self.offered else names
+
         def trained(stage: Stage, count: int) -> Stage:
             parts = [part for fold in found[stage.new][:count] for part in fold if part.labels.any()]
             if sum(part.labels.sum() for part in parts) < MIN_HITS:
                 return stage
-            # The last fold's sources validate the ranker and tonight's serve it, so it reads only what both give.
-            names = offered[stage.new] & {VOTES, *retriever.signals(nobody, stage.new, stage.cold)}
-            ranker = Ranker.fit(Examples.joined(parts, names), self.budget.networks, stage.new, forward)
+            ranker = Ranker.fit(Examples.joined(parts, readable(stage)), self.budget.networks, stage.new, forward)
             return replace(stage, ranker=ranker, models=(RANKER,) * len(TIERS))
 
         self.progress("Training the rankers")
@@ -177,7 +184,7 @@ class Trainer:
         learned = {}
         for before, after in zip(judged, served, strict=True):
             questions = checks[after.new].sample(self.budget.queries // VALIDATION_PART)
-            context = self.content, offered[after.new], self.compute
+            context = self.content, readable(after), self.compute
             learned[after.new] = Learned(
                 after, Validation.of(retriever, before, questions, *context) if len(questions) else None
             )

@@ -63,13 +63,15 @@ class TwoStage:
         trainer = Trainer(data, content, new, horizon, settings, budget, sources, fold_compute, progress)
         import_module("scipy.linalg")  # SciPy has a BLAS of its own, and the limit binds only those that are loaded
         with threadpool_limits(1):  # BLAS sums in another order on each number of threads
+            stages = reuse.stages if reuse else trainer.stages()  # first, so that no fold's tables lie beside tonight's
             progress("Fitting the sources on all the interactions")
             retriever = replace(trainer, compute=compute).retriever(data, items.available, new)
             nobody = data.users.take(np.arange(0))
             offered = [{VOTES, *retriever.signals(nobody, kind, cold=False)} for kind in (False, True)]
-            stages = reuse.stages if reuse else trainer.stages(offered)
+            if not reuse and stages.absent(offered):  # a source that spoke in the folds has nothing to say tonight
+                stages = replace(trainer, offered=offered).stages()
         stages = replace(stages, warm_from=settings.warm_from or stages.warm_from)
-        if absent := (stages.main.inputs - offered[0]) | (stages.new.inputs - offered[1]):
+        if absent := stages.absent(offered):
             raise SetupError(f"The kept ranker reads {min(absent)}, which this data no longer gives. Train a new one.")
         return cls(retriever, stages, content, items.is_word, items.is_group, Variants.of(items.variants), horizon)
 

@@ -1,6 +1,11 @@
 """The night's model and lists. The driver holds the log as compact arrays, and shares out the heavy steps."""
 
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
+from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +31,7 @@ from stereostore.store.store import Store
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+Tables = Iterable[tuple[str, pa.RecordBatchReader]]
 TABLES = (
     *LISTS,
     "similar_items",
@@ -61,17 +67,18 @@ def make(
     reuse = kept_model(context.config, store) if keep_model else None
     progress("Collecting the interactions")
     data, items, users = collect_data(context, friends)
+    context.cluster.free()
+    pa.default_memory_pool().release_unused()
     user_ids, now = users["user_id"].combine_chunks(), release.date.timestamp()
     if context.parent:
         release.figures |= hindsight.score_last_lists(store, context.parent, data, user_ids)
-    for name, table in list_tables.data_tables(data, users, now):
-        context.write(name, table)
-    del users
-
     compute, fold_compute = _computes(context, data)
-    model = fit_served(
-        data, context.config.model, reuse=reuse, compute=compute, fold_compute=fold_compute, progress=progress
-    )
+    with _writing(context) as write:
+        write(list_tables.data_tables(data, users, now))
+        del users
+        model = fit_served(
+            data, context.config.model, reuse=reuse, compute=compute, fold_compute=fold_compute, progress=progress
+        )
     release.validation, release.bundle = model.stages.validation, release.release_id
     release.notes += _notes(model, data)
     with store.bundle(release.bundle).writing() as folder:
@@ -86,8 +93,27 @@ def make(
     release.figures |= figures
     release.notes.append(note)
     progress("Writing the lists, similar items and embeddings")
-    for name, table in list_tables.model_tables(model, data, user_ids, served, audiences, release.release_id, compute):
-        context.write(name, table)
+    with _writing(context) as write:
+        for table in list_tables.model_tables(model, data, user_ids, served, audiences, release.release_id, compute):
+            write([table])
+
+
+@contextmanager
+def _writing(context: RunContext) -> Iterator[Callable[[Tables], None]]:
+    """Writes tables in order on one other thread, since a write keeps only one core busy. It ends with the block."""
+    pool, started, stopped = ThreadPoolExecutor(1), [], Event()
+
+    def write(tables: Tables) -> None:
+        for name, table in takewhile(lambda _: not stopped.is_set(), tables):
+            context.write(name, table)
+
+    try:
+        yield lambda tables: started.append(pool.submit(write, tables))
+        for one in started:
+            one.result()
+    finally:
+        stopped.set()
+        pool.shutdown()
 
 
 def collect_data(context: RunContext, friends: "DataFrame | None") -> tuple[Dataset, pa.Table, pa.Table]:

@@ -25,6 +25,8 @@ DELTA_SETTINGS = {
 }
 
 _early: "list[Future[SparkSession]]" = []
+RETURNS_MEMORY = "-XX:+UseG1GC -XX:G1PeriodicGCInterval=15000 -XX:-G1PeriodicGCInvokesConcurrent"
+"""An idle JVM then gives its heap back, and the model has that room while it trains."""
 
 
 class Needs(NamedTuple):
@@ -98,8 +100,8 @@ def settings(small: bool) -> dict[str, str]:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     options = [
-        "-XX:+UseParallelGC -XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize=512m",
-        "-XX:TieredStopAtLevel=1 -Xmn400m" if small else "",
+        "-XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize=512m",
+        "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -Xmn400m" if small else RETURNS_MEMORY,
         f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}",
         f"-Dderby.stream.error.file={os.devnull}",
     ]

@@ -25,12 +25,17 @@ class Cluster:
     def __init__(self, spark: "SparkSession") -> None:
         self.spark = spark
         self.cleanup = ExitStack()
+        self._kept = self.cleanup.enter_context(ExitStack())
 
     def keep(self, frame: "DataFrame") -> "DataFrame":
         """Compute the frame once for this command. Serverless compute has no cache, and recomputes it."""
         if not environment.on_serverless():
-            self.cleanup.callback(frame.persist().unpersist)
+            self._kept.callback(frame.persist().unpersist)
         return frame
+
+    def free(self) -> None:
+        """Drop the frames that were kept, once the command has no more use for them."""
+        self._kept.close()
 
     def configure(self, settings: Mapping[str, str]) -> None:
         """Change settings of the session until the command ends."""
