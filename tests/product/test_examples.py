@@ -36,7 +36,7 @@ def test_the_job_runs_on_the_publishers_files(path, spark, public_data, tmp_path
     if release.figures.get("rows/interactions", 0) > 50_000:
         figures = release.validation
         # The last period of ml-latest-small has 47 users, on whom popularity also gets to choose its half-life.
-        allowance = figures["lift_error"] if figures["validation_users"] < 100 else 0
+        allowance = figures["lift_error"] / 2**0.5 if figures["validation_users"] < 100 else 0
         assert figures["lift"] + allowance > 1
 
 

@@ -95,7 +95,8 @@ class Validation:
             lift = served.mean() / baseline.mean()
             own = sum(scaled(self.earned[name], tiers == tier) for tier, name in enumerate(models))
             error = _error(own - lift * self.earned[rival]) / baseline.mean()
-            found |= {"lift": lift, "lift_error": error}
+            # The lift is a forecast, and the next period will have as much luck of its own as this one had.
+            found |= {"lift": lift, "lift_error": np.sqrt(2) * error}
         groups = {"": tiers >= 0} | {f"{name}_": tiers == tier for tier, name in enumerate(TIERS) if not stage.new}
         for group, among in groups.items():
             if among.any():
