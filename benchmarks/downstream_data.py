@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, normalize
 import stereostore
 
 HORIZON = pd.Timedelta(days=30)
-TEST_CUTS = 3
+TEST_CUTS, LIST_LENGTH = 3, 100
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Shop:
 
     def run_nights(self, folder: Path) -> None:
         """Leave a copy of the store as it was at each cut, unless the folder has them."""
-        config: dict = {"store": str(folder / "store")}
+        config: dict = {"store": str(folder / "store"), "model": {"list_length": LIST_LENGTH}}
         for name, table in ("items", self.items), ("users", self.users):
             features = {column: {"type": self.types[column]} for column in table if column in self.types}
             config[name] = {"id": f"{name[:-1]}_id", "features": features}
@@ -96,6 +96,10 @@ class Shop:
             embeddings[0] @ embeddings[1].T,
             *(cosine_similarity(seen @ one, one) for one in (items, bare_items)),
         ]
+        for table in "recommendations", "new_item_recommendations":
+            lists = reader.table(table)
+            cells = tuple(pd.Index(ids[side]).get_indexer(lists[f"{side}_id"]) for side in ids)
+            matches.append(sp.csr_matrix((1 / lists["rank"], cells), seen.shape, np.float32).toarray())
         return Arm(sides, activity, matches)
 
     def _encoded(self, column: pd.Series) -> sp.csr_matrix:
