@@ -60,10 +60,12 @@ class Network:
     def _gradients(self, inputs: np.ndarray, loss_gradient: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
         layers = [inputs]
         for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
-            layers.append((layers[-1] @ weights + biases).clip(0, LARGEST_VALUE))
+            sums = layers[-1] @ weights
+            layers.append(np.add(sums, biases, out=sums).clip(0, LARGEST_VALUE, out=sums))
         outputs = layers[-1] @ self.weights[-1] + self.biases[-1]
         errors = [loss_gradient(outputs[:, 0])[:, None]]
         for weights, layer in zip(self.weights[:0:-1], layers[:0:-1], strict=True):
-            errors.insert(0, np.dot(errors[0], weights.T) * (layer > 0))
+            errors.insert(0, np.dot(errors[0], weights.T))
+            errors[0] *= layer > 0
         ones = np.ones(len(inputs), np.float32)
         return [layer.T @ error for layer, error in zip(layers, errors, strict=True)] + [ones @ one for one in errors]

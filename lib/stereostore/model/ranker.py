@@ -185,7 +185,9 @@ def _network(examples: Examples, inputs: np.ndarray, margins: np.ndarray, compar
             for queries in np.array_split(random.permutation(len(examples.sizes)), count):
                 sizes, offset = examples.sizes[queries], random.integers(len(noise) // 2)
                 rows = np.repeat(starts[queries], sizes) + positions_in_rows(sizes)
-                yield inputs.take(rows, axis=0) + noise[offset : offset + len(rows)], partial(gradient, queries, rows)
+                noisy = inputs.take(rows, axis=0)
+                noisy += noise[offset : offset + len(rows)]
+                yield noisy, partial(gradient, queries, rows)
 
     return Network.fit([inputs.shape[1], *HIDDEN_UNITS], batches(), EPOCHS * count, random)
 
