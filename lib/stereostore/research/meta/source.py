@@ -61,7 +61,7 @@ def train_learners(data: Dataset, settings: Model, progress: Callable[[str], Non
 
 def sources_with(learners: dict[str, TrainedLearner]) -> dict[str, Any]:
     """The `sources` of `TwoStage.fit`, with these learners as one more."""
-    return SOURCES | {"meta": SimpleNamespace(fit=partial(MetaLearners.fit, learners=learners))}
+    return SOURCES | {"meta": SimpleNamespace(COLD=False, fit=partial(MetaLearners.fit, learners=learners))}
 
 
 @dataclass(frozen=True)
