@@ -12,6 +12,7 @@ from model.shops import DAY, START, built, labelled, served, shop, visitors, wit
 from stereostore.config.model import Model
 from stereostore.data.splits import horizon_of
 from stereostore.model import TwoStage, related
+from stereostore.model.budget import Budget
 from stereostore.model.explanation import explain
 from stereostore.pipeline.lists import _notes
 
@@ -109,3 +110,10 @@ def test_all_of_a_huge_history_is_barred_though_the_sources_read_only_its_end():
     assert any(note.endswith("users with more: 1.") for note in _notes(model, data))
     assert lists.lengths.tolist() == [10, 10]
     assert (lists.items[0] >= 20_000).all()
+
+
+@pytest.mark.parametrize(
+    ("length", "users", "candidates"), [(5, 99, 100), (15, 99, 150), (500, 99, 200), (20, 2e6, 60)]
+)
+def test_a_longer_list_gets_more_candidates_where_ranked_rows_affords_them(length, users, candidates):
+    assert Budget.of(int(users), Model(list_length=length)).candidates == candidates

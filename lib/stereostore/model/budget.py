@@ -7,9 +7,16 @@ import numpy as np
 
 from stereostore.config.model import Model
 
-FEWEST_CANDIDATES, MOST_CANDIDATES = 20, 100
-"""Past the most, more candidates add under a percent of NDCG@10."""
+FEWEST_CANDIDATES, USUAL_CANDIDATES, MOST_CANDIDATES = 20, 100, 200
+"""Past the most, more candidates add under a percent of NDCG@20."""
+CANDIDATES_PER_PLACE = 10
+"""A list that is longer than usual gets so many for each place, up to the most."""
 FEWEST_QUERIES, MOST_QUERIES = 1000, 45_000
+
+
+def wanted_candidates(settings: Model) -> int:
+    """For each user, where `ranked_rows` does not bind."""
+    return int(np.clip(CANDIDATES_PER_PLACE * settings.list_length, USUAL_CANDIDATES, MOST_CANDIDATES))
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,10 @@ class Budget:
     @classmethod
     def of(cls, users: int, settings: Model) -> Self:
         affordable = settings.ranked_rows // (2 * max(users, 1))  # every user gets two lists
-        queries = np.clip(settings.ranked_rows // MOST_CANDIDATES, FEWEST_QUERIES, MOST_QUERIES)
-        return cls(int(np.clip(affordable, FEWEST_CANDIDATES, MOST_CANDIDATES)), int(queries), max(users, 1))
-
-    @property
-    def binds(self) -> bool:
-        return self.candidates < MOST_CANDIDATES
+        queries = np.clip(settings.ranked_rows // USUAL_CANDIDATES, FEWEST_QUERIES, MOST_QUERIES)
+        return cls(
+            int(np.clip(affordable, FEWEST_CANDIDATES, wanted_candidates(settings))), int(queries), max(users, 1)
+        )
 
     @property
     def neighbours(self) -> int:
@@ -44,8 +49,13 @@ class Budget:
     @property
     def dimensions(self) -> int:
         """Of an embedding, in whole groups of 16."""
-        return self.candidates // 12 * 16 + 16
+        return min(self.candidates, USUAL_CANDIDATES) // 12 * 16 + 16
 
     @property
     def networks(self) -> int:
-        return 1 + self.candidates // 40
+        return 1 + min(self.candidates, USUAL_CANDIDATES) // 40
+
+    @property
+    def held_out_interactions(self) -> int:
+        """The sources are fitted for as many held-out folds as add up to about this many, and for at least one."""
+        return self.candidates * 13_500

@@ -10,7 +10,7 @@ import numpy as np
 from stereostore.config.model import Model
 from stereostore.data import Dataset, draw
 from stereostore.data.splits import BANDS, Fold, Questions, forward, held_out
-from stereostore.model.budget import MOST_CANDIDATES, Budget
+from stereostore.model.budget import USUAL_CANDIDATES, Budget
 from stereostore.model.compute import Compute, in_threads
 from stereostore.model.content import Content
 from stereostore.model.examples import EXAMPLES, MISSES, examples
@@ -38,8 +38,8 @@ MOST_WIDENING = 6
 """A fold may rank up to this many times the usual number of new items."""
 MIN_PAST = 0.15
 """The least share of the events that lies before a cut. With less, the sources are too unlike those that serve."""
-CUT_INTERACTIONS, HELD_OUT_INTERACTIONS = 5_000_000, 1_350_000
-"""The sources are fitted for as many folds as add up to about this many interactions, and for at least one."""
+CUT_INTERACTIONS = 5_000_000
+"""The sources are fitted for as many forward cuts as add up to about this many interactions, and for at least one."""
 
 
 class Learned(NamedTuple):
@@ -132,7 +132,7 @@ class Trainer:
         data = self.data
         questions = np.digitize(data.users.history.lengths, BANDS + 1).sum() / HELD_OUT_FOLDS
         needed = int(np.clip(np.ceil(self.budget.queries / max(questions, 1)), 1, HELD_OUT_FOLDS))
-        count = self._fold_count(HELD_OUT_INTERACTIONS, needed)
+        count = self._fold_count(self.budget.held_out_interactions, needed)
         # Hidden items thin out the main lists' examples, so about as many are hidden as are new tonight.
         share = np.clip(self.new.sum() / max(len(self.new), 1), FEWEST_HIDDEN, 1 / HELD_OUT_FOLDS)
         users = (draw(data.users.keys, FOLD_SEED) * HELD_OUT_FOLDS).astype(int)
@@ -159,7 +159,7 @@ class Trainer:
                     aside = draw(questions.users.keys, VALIDATION_SEED) < VALIDATION_SHARE
                     checks[stage.new], questions = (questions.take(np.flatnonzero(part)) for part in (aside, ~aside))
                 if stage.new:  # with fewer candidates a hit is rarer, and a question cheaper
-                    limit = limit * MOST_CANDIDATES // self.budget.candidates // 2
+                    limit = limit * USUAL_CANDIDATES // self.budget.candidates // 2
                 asked = questions.sample(limit if trains else 0)
                 found[stage.new].append(self._examples(retriever, stage, asked, len(folds)))
             if number < len(folds):

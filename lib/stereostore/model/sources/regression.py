@@ -77,6 +77,8 @@ class Slim(Source):
     LABEL = Ease.LABEL
 
     table: sp.csr_array
+    proposes: bool
+    """It knows nothing of time, so in a log with real times its candidates gain nothing over the recent co-visits."""
 
     @classmethod
     def fit(cls, training: Training) -> Self | None:
@@ -91,11 +93,12 @@ class Slim(Source):
         users = where(users, positions_in_rows(np.diff(users.indptr)) < SLIM_USERS)
         content = Content.plain(scaled(users, (users.power(2).sum(axis=1) + 1) ** -0.5))
         parts = training.compute.map("regressions", _regressed, (content, near), local_ridge.parts_of(len(near), size))
-        return cls(top_k(compact(stacked(parts).T), training.budget.neighbours))
+        return cls(top_k(compact(stacked(parts).T), training.budget.neighbours), not training.horizon)
 
     def signals(self, queries: Queries) -> dict[str, Signal]:
         near = top_k_product(queries.profile, self.table, queries.budget.candidates)
-        return {"all": Product(queries.profile, self.table, 0), "two_steps": Product(near, self.table, 0)}
+        votes = int(self.proposes)
+        return {"all": Product(queries.profile, self.table, 2 * votes), "two_steps": Product(near, self.table, votes)}
 
 
 def _regressed(shared: tuple[Content, np.ndarray], rows: slice) -> sp.csr_array:
