@@ -20,6 +20,7 @@ import pandas as pd
 import scipy.sparse as sp
 from downstream_data import HORIZON, TEST_CUTS, Arm, Shop, movielens, online_retail, stack
 from lightfm import LightFM
+from sklearn.decomposition import PCA
 from xgboost import XGBRanker
 
 from stereostore.data.metrics import ndcg
@@ -59,19 +60,30 @@ class Cut:
         numbers = np.column_stack([*numbers, *(one[users, items] for one in self.arm.matches)])
         if columns != "all":
             return numbers
-        of_users, of_items, _ = self.arm.sides["metadata"]
+        of_users, of_items, *_ = self.arm.sides["metadata"]
         return stack([sp.csr_matrix(numbers), of_users[users], of_items[items]])
 
 
-def lightfm(_: Cut, now: Cut, seed: int, side: str, days: float, half_life: float, size: int, epochs: int) -> Scorer:
-    """Trained on the pairs of the last `days`. An item with no event there is left out: it could only be a negative."""
+def lightfm(
+    _: Cut, now: Cut, seed: int, side: str, days: float, half_life: float, size: int, epochs: int, scale: float = 1
+) -> Scorer:
+    """Trained on the pairs of the last `days`. An item with no event there is left out: it could only be a negative.
+
+    `scale` is the weight of the features, beside the column that each user and item has of its own.
+    """
     weights = now.ages.copy()
     weights.data = 0.5 ** (weights.data / half_life) * (weights.data <= days)
     weights.eliminate_zeros()
-    (users, items, item_ids), active, sold = now.arm.sides[side], weights.getnnz(1) > 0, weights.getnnz(0) > 0
-    users, items = stack([users, sp.diags(active * 1.0)]), stack([items, sp.diags(sold * float(item_ids))])
+    given, active, sold = now.arm.sides[side], weights.getnnz(1) > 0, weights.getnnz(0) > 0
+    everyone = given.embeddings is not None  # an own column that is never trained helps only if it starts well
+    users = stack([sp.diags((active | everyone) * 1.0), given.users * scale])
+    items = stack([sp.diags((sold | everyone) * float(given.item_ids)), given.items * scale])
     weights, model = weights[:, sold].tocoo(), LightFM(size, loss="warp", random_state=seed)
-    model.fit(weights.sign(), users, items[sold], weights, epochs)
+    model.fit(weights.sign(), users, items[sold], weights, epochs=0)
+    if given.embeddings:
+        axes = PCA(size, random_state=seed).fit(given.embeddings[1][sold]).components_.T
+        model.user_embeddings[: len(active)], model.item_embeddings[: len(sold)] = (e @ axes for e in given.embeddings)
+    model.fit_partial(weights.sign(), users, items[sold], weights, epochs)
     (_, of_users), (biases, of_items) = model.get_user_representations(users), model.get_item_representations(items)
     return lambda rows, columns: of_users[rows] @ of_items[columns].T + biases[columns]
 
@@ -99,6 +111,7 @@ def ranker(earlier: Cut, now: Cut, seed: int, columns: str, depth: int, monotone
 TRAININGS = {
     "last 30 days": {"days": 30, "half_life": np.inf, "size": 16, "epochs": 5},
     "half-life of 14 days": {"days": 90, "half_life": 14, "size": 16, "epochs": 5},
+    "half-life, light features": {"days": 90, "half_life": 14, "size": 16, "epochs": 5, "scale": 0.35},
     "whole log": {"days": np.inf, "half_life": np.inf, "size": 32, "epochs": 10},
 }
 RANKERS = {

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,12 +18,22 @@ HORIZON = pd.Timedelta(days=30)
 TEST_CUTS, LIST_LENGTH = 3, 100
 
 
+class Side(NamedTuple):
+    """What LightFM is given."""
+
+    users: sp.csr_matrix
+    items: sp.csr_matrix
+    item_ids: bool = True
+    """Whether items also have a column of their own."""
+    embeddings: list[np.ndarray] | None = None
+    """Of the users and of the items, from which their own columns start."""
+
+
 @dataclass
 class Arm:
     """What one arm knows at one cut."""
 
-    sides: dict[str, tuple[sp.csr_matrix, sp.csr_matrix, bool]]
-    """LightFM's three choices: the users' features, the items', and whether items also have a column of their own."""
+    sides: dict[str, Side]
     numbers: list[pd.DataFrame]
     """The ranker's dense columns, of users and of items."""
     matches: list[np.ndarray]
@@ -73,9 +84,9 @@ class Shop:
         )
         counts = [pd.DataFrame({"distinct": seen.getnnz(axis)}) for axis in (1, 0)]
         sides = {
-            "metadata": (stack(users), stack(items), True),
-            "and counts": (stack(users), stack([*items, log_bins(counts[1].to_numpy())]), True),
-            "no item ids": (stack(users), stack(items), False),
+            "metadata": Side(stack(users), stack(items)),
+            "and counts": Side(stack(users), stack([*items, log_bins(counts[1].to_numpy())])),
+            "no item ids": Side(stack(users), stack(items), item_ids=False),
         }
         return Arm(sides, counts, [cosine_similarity(seen @ block, block).astype(np.float32) for block in items])
 
@@ -84,13 +95,13 @@ class Shop:
         reader, ids = stereostore.Reader(folder / f"{cut:%F}"), {"user": self.users.user_id, "item": self.items.item_id}
         users, items = (reader.sparse_features(side, ids[side]).values for side in ids)
         bare_users, bare_items = (reader.sparse_features(side, ids[side], learned=False).values for side in ids)
-        sides = {
-            "metadata": (bare_users, bare_items, True),
-            "and similar items": (bare_users, items, True),
-            "and tastes": (users, items, True),
-        }
         activity = [reader.table(f"{side}_activity", ids[side]).select_dtypes("number") for side in ids]
         embeddings = [np.vstack(reader.table(f"{side}_embeddings", ids[side]).embedding) for side in ids]
+        sides = {
+            "metadata": Side(bare_users, bare_items),
+            "and learned blocks": Side(users, items),
+            "and embeddings": Side(bare_users, bare_items, embeddings=embeddings),
+        }
         seen = self.ages(cut).sign()
         matches = [
             embeddings[0] @ embeddings[1].T,
