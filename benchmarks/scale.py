@@ -112,5 +112,5 @@ if __name__ == "__main__":
     parser.add_argument("--titles", action="store_true", help="give each item a title, read as words alone")
     parser.add_argument("--friends", action="store_true", help=f"add {FRIENDSHIPS} friendships for each user")
     parser.add_argument("--master", help="a cluster whose workers see the folder; their memory is not counted")
-    parser.add_argument("--memory-gb", type=float, help="a small value sends the model's heavy steps to Spark")
+    parser.add_argument("--memory-gb", type=float, help="a small value sends the folds to the cluster too")
     main(**vars(parser.parse_args()))

@@ -92,6 +92,7 @@ def test_the_lists_are_the_same_from_executors_that_may_send_the_driver_next_to_
 
     monkeypatch.setattr(lists, "make", limited)
     monkeypatch.setattr(context, "setJobDescription", lambda text: described.append(text) or describe(text))
+    monkeypatch.setattr("stereostore.spark.compute.is_one_machine", lambda _: False)
     shop = new_shop(tmp_path, spark, memory_gb=1e-6)
     release = shop.run(date="2025-01-01")
     assert len({text for text in described if text and text.startswith("Fitting and scoring")}) >= 3

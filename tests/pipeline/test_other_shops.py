@@ -29,7 +29,8 @@ def test_twelve_items_with_large_integer_ids_and_no_user_table(spark, tmp_path):
 
 
 @pytest.mark.slow
-def test_past_the_drivers_budget_the_lists_are_the_same(trained, spark, tmp_path):
+def test_on_executors_the_lists_are_the_same(trained, spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("stereostore.spark.compute.is_one_machine", lambda _: False)
     shop = Shop(tmp_path, spark)
     shutil.copytree(trained.folder, tmp_path, ignore=shutil.ignore_patterns("store"), dirs_exist_ok=True)
     shop.configure(memory_gb=0.0001)

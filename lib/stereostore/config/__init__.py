@@ -28,7 +28,7 @@ class Config(Section):
     retention: Retention = Retention()
     tracking: Tracking = Tracking()
     memory_gb: float = Field(8, gt=0)
-    """The driver's budget for training. Past it, the heavy steps run on Spark's executors; no user is left out."""
+    """The driver's budget for training. Past it, all heavy steps run on a cluster, if there is one. It is no cap."""
     spark: dict[str, str | int | bool] = {}  # noqa: RUF012
     """Settings for the Spark session, when the job starts its own."""
 

@@ -142,11 +142,10 @@ def _computes(context: RunContext, data: Dataset) -> tuple[Compute, Compute]:
 
     spark, events = context.cluster.spark, len(data.events.items)
     threads, executors = Compute(context.progress), SparkCompute(spark, context.scratch, context.progress)
-    if (events + len(data.users) + len(data.items)) * BYTES_PER_ROW > context.config.memory_gb * 2**30:
-        return executors, executors
-    if is_one_machine(spark):
+    if is_one_machine(spark):  # its executors would only hold a second copy of the model in the same memory
         return threads, threads
-    return executors, executors if events > CLUSTER_EVENTS else threads
+    outgrown = (events + len(data.users) + len(data.items)) * BYTES_PER_ROW > context.config.memory_gb * 2**30
+    return executors, executors if outgrown or events > CLUSTER_EVENTS else threads
 
 
 def _notes(model: TwoStage, data: Dataset) -> list[str]:
