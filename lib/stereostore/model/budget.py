@@ -12,6 +12,8 @@ FEWEST_CANDIDATES, USUAL_CANDIDATES, MOST_CANDIDATES = 20, 100, 200
 CANDIDATES_PER_PLACE = 10
 """A list that is longer than usual gets so many for each place, up to the most."""
 FEWEST_QUERIES, MOST_QUERIES = 1000, 45_000
+HELD_OUT_INTERACTIONS = 1_350_000
+"""With the usual number of candidates."""
 
 
 def wanted_candidates(settings: Model) -> int:
@@ -21,7 +23,7 @@ def wanted_candidates(settings: Model) -> int:
 
 @dataclass(frozen=True)
 class Budget:
-    """Every size is in proportion to the candidates that `ranked_rows` affords, so no count of users is a cliff."""
+    """The sizes follow the candidates that `ranked_rows` affords, so no count of users is a cliff."""
 
     candidates: int
     queries: int
@@ -32,9 +34,8 @@ class Budget:
     def of(cls, users: int, settings: Model) -> Self:
         affordable = settings.ranked_rows // (2 * max(users, 1))  # every user gets two lists
         queries = np.clip(settings.ranked_rows // USUAL_CANDIDATES, FEWEST_QUERIES, MOST_QUERIES)
-        return cls(
-            int(np.clip(affordable, FEWEST_CANDIDATES, wanted_candidates(settings))), int(queries), max(users, 1)
-        )
+        candidates = np.clip(affordable, FEWEST_CANDIDATES, wanted_candidates(settings))
+        return cls(int(candidates), int(queries), max(users, 1))
 
     @property
     def neighbours(self) -> int:
@@ -58,4 +59,4 @@ class Budget:
     @property
     def held_out_interactions(self) -> int:
         """The sources are fitted for as many held-out folds as add up to about this many, and for at least one."""
-        return self.candidates * 13_500
+        return HELD_OUT_INTERACTIONS * self.candidates // USUAL_CANDIDATES

@@ -160,8 +160,8 @@ def _notes(model: TwoStage, data: Dataset) -> list[str]:
             models = (MODEL_NAMES.get(name) or name.partition(".")[0] for name in stage.models)
             notes.append(f"{title}: " + ", ".join(map("{} by {}".format, TIERS, models)) + ".")
     if budget.candidates < (wanted := wanted_candidates(model.settings)):
-        rows = 2 * wanted * budget.population
-        notes.append(f"model.ranked_rows allows {budget.candidates} candidates a user; {rows:,} would allow {wanted}.")
+        need = 2 * wanted * budget.population
+        notes.append(f"model.ranked_rows allows {budget.candidates} candidates a user; {need:,} would allow {wanted}.")
     if capped := np.count_nonzero(data.users.history.lengths > budget.history):
         notes.append(f"The sources read the latest {budget.history} items of a user; users with more: {capped:,}.")
     if capped := np.count_nonzero(np.diff(data.items.features.raw.indptr) > 2 * MAX_ENTRIES):

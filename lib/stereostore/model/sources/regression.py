@@ -78,7 +78,7 @@ class Slim(Source):
 
     table: sp.csr_array
     proposes: bool
-    """It knows nothing of time, so in a log with real times its candidates gain nothing over the recent co-visits."""
+    """Whether it votes for candidates. With real times it does not, since it knows nothing of time and adds no gain."""
 
     @classmethod
     def fit(cls, training: Training) -> Self | None:
