@@ -117,6 +117,8 @@ def test_a_series_is_paired_with_the_items_by_position(reader, name):
         (lambda reader: reader.table("user_state", ["user-3"]), "private to the store"),
         (lambda reader: reader.sparse_features("item", learned="no"), "True or False"),
         (lambda reader: reader.sparse_features("user", ["nobody"]), "lacks 1 of these users"),
+        (lambda reader: reader.demand(new="yes"), "True or False"),
+        (lambda reader: reader.demand(["nothing"]), "lacks 1 of these items"),
         (lambda reader: Reader(None), "opens a config"),
         (lambda reader: Reader(".", follow="5"), "number of seconds"),
     ],

@@ -10,6 +10,7 @@ import pandas as pd
 from stereostore.config import Config, ConfigLike
 from stereostore.errors import InputError
 from stereostore.serving import explanations, lists
+from stereostore.serving.demand import demand
 from stereostore.serving.filters import Where
 from stereostore.serving.following import ReleaseFollower, address_of
 from stereostore.serving.matrices import Matrix, Vector, coordinates, encode
@@ -115,6 +116,18 @@ class Reader:
         'similar to item-99'
         """
         return sparse_features(self._releases.current(), entity, ids, learned)
+
+    def demand(self, ids: Iterable[Id] | None = None, *, new: bool = False) -> pd.Series:
+        """A forecast by item id: from 0 for an item in nobody's first ten, to 1 for the one that leads the lists.
+
+        Args:
+            ids: As for `coordinates`.
+            new: Count the lists of new items, so as to compare those among themselves.
+
+        >>> float(stereostore.Reader("config.yml").demand().max())
+        1.0
+        """
+        return demand(self._releases.current(), ids, new)
 
     def encode(self, entity: Entity, rows: Metadata, vector: Vector = "stereotypes") -> Matrix:
         """Coordinates for raw metadata, as the night would make them.
