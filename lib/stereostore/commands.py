@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from stereostore.environment import on_databricks
 from stereostore.errors import SetupError
+from stereostore.wording import counted
 
 Argument = tuple[str, dict[str, Any]]
 
@@ -115,7 +116,7 @@ _COMMANDS = [
             _argument("out", "a path or a URI", metavar="OUT"),
             _argument("--release", "a kept release or a backfill; by default, the live release"),
         ],
-        lambda rows, options: f"Wrote {rows:,} rows to {options['out']}.",
+        lambda rows, options: f"Wrote {counted(rows, 'row')} to {options['out']}.",
     ),
     Command(
         "feast",
@@ -124,7 +125,7 @@ _COMMANDS = [
             _argument("--out", "the repository's folder", required=True, metavar="DIR"),
             _argument("--redis", "the Redis or Valkey server; needed the first time", metavar="HOST:PORT"),
         ],
-        lambda counts, _: "\n".join(f"Wrote {rows:,} rows to {view}." for view, rows in counts.items()),
+        lambda counts, _: "\n".join(f"Wrote {counted(n, 'row')} to {view}." for view, n in counts.items()),
     ),
     Command(
         "explain",

@@ -17,6 +17,7 @@ from stereostore.stereotypes import discover
 from stereostore.values import columns_of, parse, typed
 from stereostore.values.fields import UNREADABLE, field
 from stereostore.values.records import Metadata, metadata
+from stereostore.wording import counted
 
 
 class StereotypeEncoder(TransformerMixin, BaseEstimator):
@@ -52,7 +53,9 @@ class StereotypeEncoder(TransformerMixin, BaseEstimator):
             values, faults = parse(name, spec, list(columns.values()))
             unreadable, limit = (faults == UNREADABLE).sum(), getattr(spec, "max_unreadable", MAX_UNREADABLE)
             if unreadable > limit * (unreadable + len(values) - values.null_count):
-                raise InputError(f"Feature {name!r} has {unreadable:,} values that cannot be read as a {spec.type}.")
+                raise InputError(
+                    f"Feature {name!r} has {counted(unreadable, 'value')} that cannot be read as a {spec.type}."
+                )
         self.encoder_ = discover(specs, typed(specs, raw))
         return self
 

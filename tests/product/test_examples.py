@@ -56,6 +56,6 @@ def test_a_new_environment_installs_it_and_runs_the_demo(kind, tmp_path):
         call(*pip, "wheel", "--no-deps", ROOT)
         source = next(tmp_path.glob("*.whl")).as_uri()
     call(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.lock", f"stereostore[spark] @ {source}")
-    assert "3,000 users have a list of 10 items" in call(tmp_path / "venv/bin/stereostore", "demo")
+    assert "A list of 10 items for 3,000 users" in call(tmp_path / "venv/bin/stereostore", "demo")
     assert not list(tmp_path.glob("venv/lib/*/site-packages/torch"))
     shutil.rmtree(tmp_path / "venv")

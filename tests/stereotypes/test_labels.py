@@ -119,7 +119,7 @@ def test_spellings_of_a_word_are_one_under_the_commonest():
     encoder = fitted(typed)
     assert encoder.content() == fitted(clean).content()
     assert (encoder.encode(table(typed)).raw != encoder.encode(table(clean)).raw).nnz == 0
-    assert "2 values have several spellings" in " ".join(encoder.notes)
+    assert "2 values with several spellings" in " ".join(encoder.notes)
     assert "DRAMA" in fitted(typed, lowercase=False, min_count=1).features["tags"].vocabulary
     kinds = discover({"kind": CategorySpec()}, pa.table({"kind": ["Red", "RED", "Red", None]}))
     assert kinds.encode(pa.table({"kind": ["red"]})).stereotypes.toarray().tolist() == [[1]]

@@ -27,6 +27,7 @@ from stereostore.pipeline.context import RunContext
 from stereostore.research.served import fit_served
 from stereostore.store.release import LISTS
 from stereostore.store.store import Store
+from stereostore.wording import counted
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -151,7 +152,7 @@ def _computes(context: RunContext, data: Dataset) -> tuple[Compute, Compute]:
 def _notes(model: TwoStage, data: Dataset) -> list[str]:
     budget, settings, figures = model.retriever.budget, model.settings, model.stages.validation
     fate = ", and are handed over" if settings.hand_over_warm else ""
-    notes = [f"Users are warm from {model.stages.warm_from} interactions{fate}."]
+    notes = [f"Users are warm from {counted(model.stages.warm_from, 'interaction')}{fate}."]
     if model.horizon and "lift" in figures:
         lift = f"{figures['lift']:.2f} ± {figures['lift_error']:.2f}"
         notes.append(f"The lists look {model.horizon / DAY:.3g} days ahead, and scored {lift} times recent popularity.")
@@ -186,9 +187,9 @@ def _count_lists(
     users = int(active.sum()) - handed_over
     figures = {"full": full, "short": users - full, "users": users, "handed_over": handed_over}
     figures["distinct_items"] = int(shown[:-1].sum())
-    notes = [f"{full:,} users have a list of {length} items"]
+    notes = [f"A list of {counted(length, 'item')} for {counted(full, 'user')}"]
     if users > full:
-        notes.append(f"{users - full:,} have a short or empty one, since too few items are eligible")
+        notes.append(f"a short or empty one for {users - full:,}, since too few items are eligible")
     if handed_over:
-        notes.append(f"{handed_over:,} are warm and handed over")
+        notes.append(f"{handed_over:,} warm and handed over")
     return {f"lists/{name}": value for name, value in figures.items()}, "; ".join(notes) + "."

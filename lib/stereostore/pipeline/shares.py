@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from stereostore.stereotypes import Definition, Encoder
 from stereostore.stereotypes.changes import Statistics
+from stereostore.wording import counted
 
 NOTED_DRIFT = 0.2
 """The usual threshold of the population stability index for a shift that matters."""
@@ -25,19 +26,19 @@ def drift(first: np.ndarray, now: np.ndarray) -> tuple[float, int]:
     return float(terms.sum()), int(terms.argmax())
 
 
-def table_of(definition: Definition, counted: Mapping[str, Statistics], earlier: pa.Table | None) -> pa.Table:
+def table_of(definition: Definition, statistics: Mapping[str, Statistics], earlier: pa.Table | None) -> pa.Table:
     """The `stereotypes` table.
 
     Args:
         definition: Tonight's.
-        counted: What each entity's coordinates hold. An entity that is absent has not changed.
+        statistics: What each entity's coordinates hold. An entity that is absent has not changed.
         earlier: The last release's table, if that had the same definition.
     """
     parts = []
     for entity, encoder in definition.encoders.items():
         before = None if earlier is None else _of_entity(earlier, entity)
-        if before is None or entity in counted:
-            now = counted[entity].stereotypes / max(counted[entity].rows, 1)
+        if before is None or entity in statistics:
+            now = statistics[entity].stereotypes / max(statistics[entity].rows, 1)
         else:
             now = np.asarray(before["share"], float)
         first = now if before is None else np.asarray(before["first_share"], float)
@@ -56,7 +57,7 @@ def health(entity: str, encoder: Encoder, counts: Statistics) -> FiguresAndNotes
         for kind in "missing", "unknown":
             figures[f"{kind}/{entity}/{feature}"] = counts.flagged[kind, feature] / max(counts.rows, 1)
         if unknown := counts.flagged["unknown", feature]:
-            notes.append(f"{entity}s: {feature} has a rare, new or out-of-range value on {unknown:,} rows")
+            notes.append(f"{entity}s: {feature} has a rare, new or out-of-range value on {counted(unknown, 'row')}")
     return figures, notes
 
 

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 
 from stereostore.errors import InputError
 from stereostore.sources.failures import SPARK_ERRORS, input_fault
+from stereostore.wording import counted
 
 ANY, ALL, NEVER = 0.0, 1 - 1e-12, 1.0
 """Values of `Check.limit`: it is a problem if any row meets the condition, only if all do, or never."""
@@ -120,7 +121,3 @@ class Audit:
             message += "" if value is None else f", such as {value!r}"
             message = f"in {tally.file_of(origin)}, {message}" if tally.file_of else message
         self.problems.append(f"{tally.key}: {message}. {check.remedy}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

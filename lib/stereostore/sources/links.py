@@ -7,13 +7,14 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 
 from stereostore.config.sources import Event, Interactions
-from stereostore.sources.audit import ANY, Aggregation, Check, counted
+from stereostore.sources.audit import ANY, Aggregation, Check
 from stereostore.sources.ids import IdColumn, Ids
 from stereostore.sources.measures import Measures
 from stereostore.sources.parsing import parsed_rows
 from stereostore.sources.sql import as_text, literal
 from stereostore.sources.table import NOTHING, Table
 from stereostore.values.numbers import EARLIEST, LATEST, are_times
+from stereostore.wording import counted
 
 WELL_FORMED = "user_id IS NOT NULL AND item_id IS NOT NULL AND NOT malformed"
 CLOCK_SKEW = timedelta(days=1)

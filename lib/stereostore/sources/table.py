@@ -12,7 +12,7 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructFi
 from stereostore.config import Config
 from stereostore.config.sources import TableSource
 from stereostore.errors import InputError
-from stereostore.sources.audit import ANY, NEVER, Aggregation, Audit, Check, counted
+from stereostore.sources.audit import ANY, NEVER, Aggregation, Audit, Check
 from stereostore.sources.failures import SPARK_ERRORS, input_fault
 from stereostore.sources.parts import HELPERS, RawTable, positional
 from stereostore.sources.paths import locate
@@ -20,6 +20,7 @@ from stereostore.sources.readers import open_source
 from stereostore.sources.sql import literal, literals, loose_lookup, with_texts_as_numbers
 from stereostore.spark.session import Cluster
 from stereostore.values.fields import find
+from stereostore.wording import counted
 
 
 class Field(NamedTuple):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from stereostore.config.features import CategorySpec
 from stereostore.stereotypes.feature import MAX_RAW_COLUMNS, Block, Entries, Evidence, FitOptions, Stereotype
 from stereostore.stereotypes.vocabulary import Counts, VocabularyFeature, Words
+from stereostore.wording import counted
 
 
 class Category(VocabularyFeature):
@@ -30,7 +31,7 @@ class Category(VocabularyFeature):
         common = int((counts[:MAX_RAW_COLUMNS] >= spec.min_share * total).sum())
         notes += [f"{len(values) - common:,} rare values were pooled"] if common < len(values) else []
         if len(values) > MAX_RAW_COLUMNS:
-            notes.append(f"{len(values) - MAX_RAW_COLUMNS:,} values past the first {MAX_RAW_COLUMNS:,} have no column")
+            notes.append(f"no column for {counted(len(values) - MAX_RAW_COLUMNS, 'value')} past {MAX_RAW_COLUMNS:,}")
         vocabulary, withheld = values[:MAX_RAW_COLUMNS].to_pylist(), bool(counts.sum() < total)
         return cls(spec=spec, vocabulary=vocabulary, common=common, withheld=withheld), Evidence(notes)
 

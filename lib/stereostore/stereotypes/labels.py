@@ -27,6 +27,7 @@ from stereostore.stereotypes.grouping import Cooccurrence
 from stereostore.stereotypes.sentences import SentenceModel
 from stereostore.stereotypes.vocabulary import Counts, VocabularyFeature, Words, key_of
 from stereostore.values.fields import list_lengths
+from stereostore.wording import counted
 
 MAX_NOTED_LABELS, FORMAT_1_NAME_LABELS = 20, 4
 ONE_PASS = 5000
@@ -98,7 +99,7 @@ class Labels(VocabularyFeature):
             notes.append(f"no groups: {reason}")
         if seen.skipped:
             limit = grouping.MAX_ROW_LABELS
-            notes.append(f"{seen.skipped:,} rows with over {limit} labels were left out of the correlations")
+            notes.append(f"{counted(seen.skipped, 'row')} with over {limit} labels, left out of the correlations")
         feature = cls(
             spec=spec, vocabulary=vocabulary, groups=groups, parents=parents, everywhere=everywhere, model=model
         )
@@ -192,11 +193,11 @@ def _vocabulary(spec: LabelsSpec, tally: Counts, options: FitOptions) -> tuple[l
     notes += [f"{label!r} is on every row, and was set aside" for label in aside[:MAX_NOTED_LABELS]]
     if rare.any():
         examples = ", ".join(map(repr, labels.filter(rare)[:3].to_pylist()))
-        notes.append(f"{rare.sum():,} labels on fewer than {spec.min_count} rows were left out, such as {examples}")
+        notes.append(f"{counted(rare.sum(), 'label')} on fewer than {spec.min_count} rows left out, such as {examples}")
     if len(kept) > spec.max_labels:
-        notes.append(f"{len(kept) - spec.max_labels:,} labels past max_labels ({spec.max_labels:,}) are in no group")
+        notes.append(f"no group for {counted(len(kept) - spec.max_labels, 'label')} past max_labels")
     if len(kept) > MAX_RAW_COLUMNS:
-        notes.append(f"{len(kept) - MAX_RAW_COLUMNS:,} labels past the first {MAX_RAW_COLUMNS:,} have no raw column")
+        notes.append(f"no raw column for {counted(len(kept) - MAX_RAW_COLUMNS, 'label')} past {MAX_RAW_COLUMNS:,}")
     return kept[:MAX_RAW_COLUMNS].to_pylist(), aside, notes
 
 

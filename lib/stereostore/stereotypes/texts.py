@@ -25,6 +25,7 @@ from stereostore.stereotypes.feature import (
 )
 from stereostore.stereotypes.sentences import SentenceModel
 from stereostore.stereotypes.vocabulary import Counts, VocabularyFeature, Words
+from stereostore.wording import counted
 
 TOPIC_WORDS = 24
 """How many telling words describe a topic. Without an encoder, they also define it."""
@@ -64,7 +65,7 @@ class Text(VocabularyFeature):
         stops = np.asarray(pc.is_in(found, pa.array(sorted(words.stop_words()))))
         kept = np.flatnonzero(~stops & (counts >= spec.min_count))
         if len(kept) > MAX_RAW_COLUMNS:
-            notes.append(f"{len(kept) - MAX_RAW_COLUMNS:,} words past the first {MAX_RAW_COLUMNS:,} have no column")
+            notes.append(f"no column for {counted(len(kept) - MAX_RAW_COLUMNS, 'word')} past {MAX_RAW_COLUMNS:,}")
         kept = kept[:MAX_RAW_COLUMNS]
         rarities = (np.log((1 + tally.rows) / (1 + counts[kept])) + 1).round(3)
         fields: dict[str, Any] = {"vocabulary": found.take(kept).to_pylist(), "rarities": rarities.tolist()}

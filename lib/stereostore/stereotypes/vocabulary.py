@@ -15,6 +15,7 @@ from stereostore.arrays import indptr_of
 from stereostore.config.features import ColumnSpec, NominalSpec
 from stereostore.stereotypes.feature import MIN_USERS, Feature, FitOptions
 from stereostore.values.scalars import folded
+from stereostore.wording import counted
 
 MAX_DISTINCT = 5_000_000
 WITHHELD = "(withheld "
@@ -79,11 +80,11 @@ class Counts:
         notes = []
         if options.private:
             if rare := len(table) - len(table := table.filter(pc.field("count_sum") >= MIN_USERS)):
-                notes.append(f"{rare:,} values that fewer than {MIN_USERS} users have get no column")
+                notes.append(f"no column for {counted(rare, 'value')} that fewer than {MIN_USERS} users have")
         elif len(joined := table.filter(pc.field("word_first") != pc.field("word_last"))):
             example = f"{joined['word_last'][0].as_py()!r} as {joined['word_first'][0].as_py()!r}"
             notes.append(
-                f"{len(joined):,} values have several spellings, and are read in the commonest, such as {example}; "
+                f"{counted(len(joined), 'value')} with several spellings, read in the commonest, such as {example}; "
                 "`lowercase: false` keeps them apart"
             )
         return table["word_first"].combine_chunks(), table["count_sum"].to_numpy(), notes
