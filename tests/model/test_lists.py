@@ -76,6 +76,13 @@ def test_kept_rankers_serve_another_catalogue_but_not_one_that_lacks_their_input
         TwoStage.fit(replace(data, users=replace(data.users, friends=None)), Model(), reuse=model)
 
 
+def test_kept_rankers_give_a_longer_list_that_starts_as_it_did(night):
+    data, model, _ = night
+    longer = TwoStage.fit(data, Model(list_length=30), reuse=model).recommend(data.users)
+    assert (longer.lengths == 30).all()
+    assert_same(longer.first(10), model.recommend(data.users))
+
+
 def test_the_model_holds_nothing_of_any_user():
     data, model = trained("towns")
     sizes = {len(data.users), len(data.users) + 1, np.count_nonzero(data.users.history.lengths)}

@@ -56,6 +56,8 @@ class TwoStage:
         `compute` fits the sources that serve, and `fold_compute` those on which the rankers are trained.
         """
         items, budget = data.items, Budget.of(len(data.users), settings)
+        if reuse:  # the kept rankers would misread signals that are summed over longer tables than they knew
+            budget = replace(budget, candidates=min(budget.candidates, reuse.retriever.budget.candidates))
         content = Content.of(items.features, items.is_word, settings.features, items.is_group)
         horizon = period_of(data, settings)
         horizon = horizon and ((reuse and reuse.horizon) or horizon)

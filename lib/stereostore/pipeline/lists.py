@@ -16,7 +16,7 @@ from stereostore.data import MAX_FRIENDS, Dataset
 from stereostore.data.splits import DAY
 from stereostore.errors import SetupError
 from stereostore.model import TIERS, Bundle, TwoStage, batch, rows
-from stereostore.model.budget import wanted_candidates
+from stereostore.model.budget import Budget, wanted_candidates
 from stereostore.model.bundle import SHOWN_COLUMNS
 from stereostore.model.compute import Compute
 from stereostore.model.content import MAX_ENTRIES
@@ -160,9 +160,9 @@ def _notes(model: TwoStage, data: Dataset) -> list[str]:
         if len(model.retriever.pools[stage.new].order):
             models = (MODEL_NAMES.get(name) or name.partition(".")[0] for name in stage.models)
             notes.append(f"{title}: " + ", ".join(map("{} by {}".format, TIERS, models)) + ".")
-    if budget.candidates < (wanted := wanted_candidates(model.settings)):
+    if (allowed := Budget.of(budget.population, settings).candidates) < (wanted := wanted_candidates(settings)):
         need = 2 * wanted * budget.population
-        notes.append(f"model.ranked_rows allows {budget.candidates} candidates a user; {need:,} would allow {wanted}.")
+        notes.append(f"model.ranked_rows allows {allowed} candidates a user; {need:,} would allow {wanted}.")
     if capped := np.count_nonzero(data.users.history.lengths > budget.history):
         notes.append(f"The sources read the latest {budget.history} items of a user; users with more: {capped:,}.")
     if capped := np.count_nonzero(np.diff(data.items.features.raw.indptr) > 2 * MAX_ENTRIES):
