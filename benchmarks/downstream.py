@@ -1,31 +1,33 @@
 """Your own model with the store's features, against one-hot metadata and words: python benchmarks/downstream.py DATA
 
-DATA holds online-retail/ and raw/ml-100k/. A second argument names a folder that keeps the stores between runs.
+DATA holds online-retail/, gowalla-nyc/, globo-news/ and raw/ml-100k/. A second argument names a folder that keeps the
+stores between runs.
 
-The answers at a cut are the items that each user first had in the next 30 days, among the items that anyone has had by
-then. Both arms have as many recipes. For each model and slice, an arm takes the recipe that did best on the earlier
-cuts, whose answers end before the test's begin. The last three cuts are the test, with every user and three seeds.
+The answers at a cut are the items that each user first had in the next period, among the items that anyone has had by
+then. For each model and slice, an arm takes the recipe that did best on the earlier cuts, whose answers end before the
+test's begin. The last three cuts are the test, with every user and three seeds.
 """
 
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from downstream_data import HORIZON, TEST_CUTS, Arm, Shop, movielens, online_retail, stack
+from downstream_data import TEST_CUTS, Arm, Shop, movielens, news, online_retail, places, stack
 from lightfm import LightFM
 from sklearn.decomposition import PCA
+from sklearn.utils.extmath import safe_sparse_dot
 from xgboost import XGBRanker
 
 from stereostore.data.metrics import ndcg
 
-SEEDS, NEGATIVES = (0, 1, 2), 100
+SEEDS, BOOSTS, NEGATIVES = (0, 1, 2), (1, 2), 100
 ARMS, SLICES = ("one-hot", "store"), ("cold users", "new items")
 Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From the positions of some users and some items to a score for each pair."""
@@ -42,7 +44,7 @@ class Cut:
 
     @cached_property
     def answers(self) -> np.ndarray:
-        return (self.later.toarray() > 0) & (self.ages.toarray() == 0)
+        return (self.later.sign() > self.ages.sign()).toarray()
 
     def cells(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """A slice's users who have an answer, and its candidates. "all" is for training only."""
@@ -57,7 +59,10 @@ class Cut:
         if columns == "ranks":  # a share of the catalogue means the same in a busy month as in a quiet one
             of_items = of_items.filter(regex="events|distinct").rank(pct=True)
         numbers = [of_users.to_numpy(np.float32)[users], of_items.to_numpy(np.float32)[items]]
-        numbers = np.column_stack([*numbers, *(one[users, items] for one in self.arm.matches)])
+        distinct, rows = np.unique(users, return_inverse=True)
+        products = (safe_sparse_dot(one[distinct], other.T, dense_output=True) for one, other in self.arm.matches)
+        matches = [one[rows, items].astype(np.float32) for one in products]
+        numbers = np.column_stack([*numbers, *matches])
         if columns != "all":
             return numbers
         of_users, of_items, *_ = self.arm.sides["metadata"]
@@ -65,31 +70,40 @@ class Cut:
 
 
 def lightfm(
-    _: Cut, now: Cut, seed: int, side: str, days: float, half_life: float, size: int, epochs: int, scale: float = 1
-) -> Scorer:
-    """Trained on the pairs of the last `days`. An item with no event there is left out: it could only be a negative.
+    now: Cut, seed: int, side: str, periods: float, half_life: float, size: int, epochs: int, scale: float = 1
+) -> Callable[[float], Scorer]:
+    """Trained on the pairs of the last `periods`. An item with no event there is left out: it could only be a negative.
 
-    `scale` is the weight of the features, beside the column that each user and item has of its own.
+    `scale` is the weight of the features, beside the column that each user and item has of its own. The result takes
+    the weight of the column of popularity in scoring, where it may count for more than in training.
     """
     weights = now.ages.copy()
-    weights.data = 0.5 ** (weights.data / half_life) * (weights.data <= days)
+    weights.data = 0.5 ** (weights.data / half_life) * (weights.data <= periods)
     weights.eliminate_zeros()
     given, active, sold = now.arm.sides[side], weights.getnnz(1) > 0, weights.getnnz(0) > 0
     everyone = given.embeddings is not None  # an own column that is never trained helps only if it starts well
     users = stack([sp.diags((active | everyone) * 1.0), given.users * scale])
-    items = stack([sp.diags((sold | everyone) * float(given.item_ids)), given.items * scale])
+
+    def items(new: bool = False, boost: float = 1) -> sp.csr_matrix:
+        popularity = [boost * given.popularity[new][:, None]] if given.popularity else []
+        return stack([sp.diags((sold | everyone) * float(given.item_ids)), given.items * scale, *popularity])
+
     weights, model = weights[:, sold].tocoo(), LightFM(size, loss="warp", random_state=seed)
-    model.fit(weights.sign(), users, items[sold], weights, epochs=0)
+    model.fit(weights.sign(), users, items()[sold], weights, epochs=0)
     if given.embeddings:
         axes = PCA(size, random_state=seed).fit(given.embeddings[1][sold]).components_.T
         model.user_embeddings[: len(active)], model.item_embeddings[: len(sold)] = (e @ axes for e in given.embeddings)
-    model.fit_partial(weights.sign(), users, items[sold], weights, epochs)
-    (_, of_users), (biases, of_items) = model.get_user_representations(users), model.get_item_representations(items)
-    return lambda rows, columns: of_users[rows] @ of_items[columns].T + biases[columns]
+    model.fit_partial(weights.sign(), users, items()[sold], weights, epochs)
+
+    def score(boost: float, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        biases, of_items = model.get_item_representations(items(not now.ages[:, columns].nnz, boost)[columns])
+        return model.get_user_representations(users[rows])[1] @ of_items.T + biases
+
+    return lambda boost: partial(score, boost)
 
 
 def ranker(earlier: Cut, now: Cut, seed: int, columns: str, depth: int, monotone: bool = False) -> Scorer:
-    """Trained on the last 30 days, with the features of their start."""
+    """Trained on the last period, with the features of its start."""
     users, items = earlier.cells("all")
     answers, unseen = earlier.answers[users][:, items], earlier.ages[users][:, items].toarray() == 0
     drawn = np.random.default_rng(seed).random(answers.shape) < NEGATIVES / len(items)
@@ -109,10 +123,10 @@ def ranker(earlier: Cut, now: Cut, seed: int, columns: str, depth: int, monotone
 
 
 TRAININGS = {
-    "last 30 days": {"days": 30, "half_life": np.inf, "size": 16, "epochs": 5},
-    "half-life of 14 days": {"days": 90, "half_life": 14, "size": 16, "epochs": 5},
-    "half-life, light features": {"days": 90, "half_life": 14, "size": 16, "epochs": 5, "scale": 0.35},
-    "whole log": {"days": np.inf, "half_life": np.inf, "size": 32, "epochs": 10},
+    "last period": {"periods": 1, "half_life": np.inf, "size": 16, "epochs": 5},
+    "half-life": {"periods": 3, "half_life": 0.5, "size": 16, "epochs": 5},
+    "half-life, light features": {"periods": 3, "half_life": 0.5, "size": 16, "epochs": 5, "scale": 0.35},
+    "whole log": {"periods": np.inf, "half_life": np.inf, "size": 32, "epochs": 10},
 }
 RANKERS = {
     "all columns": {"columns": "all", "depth": 6},
@@ -122,12 +136,14 @@ RANKERS = {
 }
 
 
-def recipes(arm: Arm) -> dict[tuple[str, str], Callable[[Cut, Cut, int], Scorer]]:
-    """By model and name."""
-    found = {("XGBoost", name): partial(ranker, **options) for name, options in RANKERS.items()}
-    for side, (name, options) in product(arm.sides, TRAININGS.items()):
-        found["LightFM", f"{side}, {name}"] = partial(lightfm, side=side, **options)
-    return found
+def recipes(earlier: Cut, now: Cut, seed: int) -> Iterator[tuple[str, str, Callable[[], Scorer]]]:
+    """Each one's model, name, and a function that trains it."""
+    for name, options in RANKERS.items():
+        yield "XGBoost", name, partial(ranker, earlier, now, seed, **options)
+    for side, (name, options) in product(now.arm.sides, TRAININGS.items()):
+        train = cache(partial(lightfm, now, seed, side, **options))
+        for boost in BOOSTS if now.arm.sides[side].popularity else BOOSTS[:1]:
+            yield "LightFM", f"{side}, {name}, times {boost}", lambda train=train, boost=boost: train()(boost)
 
 
 def measure(shop: Shop, folder: Path, cuts: Iterable, seeds: Iterable[int], chosen: set | None = None) -> pd.DataFrame:
@@ -136,14 +152,14 @@ def measure(shop: Shop, folder: Path, cuts: Iterable, seeds: Iterable[int], chos
     @lru_cache(2)
     def at(arm: str, cut: pd.Timestamp) -> Cut:
         features = shop.stored(cut, folder) if arm == "store" else shop.one_hot(cut)
-        return Cut(features, shop.ages(cut), shop.ages(cut + HORIZON))
+        return Cut(features, shop.ages(cut), shop.ages(cut + shop.period))
 
     found = []
     for arm, cut, seed in product(ARMS, cuts, seeds):
-        earlier, now = at(arm, cut - HORIZON), at(arm, cut)
-        for (model, recipe), train in recipes(now.arm).items():
+        earlier, now = at(arm, cut - shop.period), at(arm, cut)
+        for model, recipe, train in recipes(earlier, now, seed):
             if slices := [name for name in SLICES if chosen is None or (arm, model, name, recipe) in chosen]:
-                score = train(earlier, now, seed)
+                score = train()
             for name in slices:
                 users, items = now.cells(name)
                 # Ties go by a seeded shuffle, since ids rise with the date of launch.
@@ -166,17 +182,25 @@ def summary(results: pd.DataFrame) -> pd.Series:
     means, by_cut, gains = pairs.mean(), pairs.groupby("cut").mean(), pairs["store"] - pairs["one-hot"]
     error = np.linalg.norm((gains - gains.mean()).groupby("user").sum()) / len(gains)
     figures = {"lists": len(pairs), **means, "difference": gains.mean(), "error": error}
-    figures["ratio"] = means["store"] / means["one-hot"]
-    return pd.Series(figures | {f"at {cut:%F}": ratio for cut, ratio in (by_cut["store"] / by_cut["one-hot"]).items()})
+    figures["ratio"], ratios = means["store"] / means["one-hot"], by_cut["store"] / by_cut["one-hot"]
+    return pd.Series(figures | {f"cut {number}": ratio for number, ratio in enumerate(ratios, 1)})
+
+
+def pooled(logs: pd.DataFrame) -> pd.Series:
+    """The geometric mean of the logs' ratios, and its standard error."""
+    ratio = np.exp(np.log(logs.ratio).mean())
+    return pd.Series({"ratio": ratio, "error": ratio * np.linalg.norm(logs.error / logs.store) / len(logs)})
 
 
 def main(data: Path, scratch: Path) -> None:
-    for shop in online_retail(data), movielens(data):
+    logs = []
+    for shop in (load(data) for load in (movielens, news, online_retail, places)):
         shop.run_nights(folder := scratch / shop.name)
         chosen = best(measure(shop, folder, shop.cuts[1:-TEST_CUTS], SEEDS[:1]))
         results = measure(shop, folder, shop.cuts[-TEST_CUTS:], SEEDS, chosen)
-        print(shop.name, *sorted(chosen), sep="\n")
-        print(results.groupby(["model", "slice"]).apply(summary, include_groups=False).round(4).to_string())
+        logs.append(results.groupby(["model", "slice"]).apply(summary, include_groups=False))
+        print(shop.name, *sorted(chosen), logs[-1].round(4).to_string(), sep="\n", flush=True)
+    print(pd.concat(logs).groupby(["model", "slice"]).apply(pooled).round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import OneHotEncoder, normalize
 
 import stereostore
 
-HORIZON = pd.Timedelta(days=30)
+MONTH = pd.Timedelta(days=30)
 TEST_CUTS, LIST_LENGTH = 3, 100
+CELL_DEGREES = (0.05, 0.01, 0.0025)
 
 
 class Side(NamedTuple):
@@ -25,6 +25,8 @@ class Side(NamedTuple):
     items: sp.csr_matrix
     item_ids: bool = True
     """Whether items also have a column of their own."""
+    popularity: tuple[np.ndarray, np.ndarray] | None = None
+    """One more column for the items, from 0 to 1, and what takes its place when only new items are ranked."""
     embeddings: list[np.ndarray] | None = None
     """Of the users and of the items, from which their own columns start."""
 
@@ -36,13 +38,13 @@ class Arm:
     sides: dict[str, Side]
     numbers: list[pd.DataFrame]
     """The ranker's dense columns, of users and of items."""
-    matches: list[np.ndarray]
-    """The ranker's features of pairs, each of shape (users, items)."""
+    matches: list[tuple]
+    """The ranker's features of pairs: each is the dot product of a row for the user and a row for the item."""
 
 
 @dataclass
 class Shop:
-    """A log with metadata. `cuts` are 30 days apart, and `types` has each metadata column's type in the store."""
+    """A log with metadata. `cuts` are one period apart, and `types` has each metadata column's type in the store."""
 
     name: str
     log: pd.DataFrame
@@ -50,68 +52,97 @@ class Shop:
     items: pd.DataFrame
     types: dict[str, str]
     cuts: pd.DatetimeIndex
+    friends: pd.DataFrame | None = None
+
+    @property
+    def period(self) -> pd.Timedelta:
+        return self.cuts[1] - self.cuts[0]
 
     def ages(self, cut: pd.Timestamp) -> sp.csr_matrix:
-        """(users, items): the days since each pair's last event before the cut."""
+        """(users, items): the periods since each pair's last event before the cut."""
         last = self.log[self.log.timestamp < cut].groupby(["user_id", "item_id"], as_index=False).timestamp.max()
         users, items = pd.Index(self.users.user_id), pd.Index(self.items.item_id)
         cells = users.get_indexer(last.user_id), items.get_indexer(last.item_id)
-        days = (cut - last.timestamp) / pd.Timedelta(days=1)
-        return sp.csr_matrix((days, cells), (len(users), len(items)), np.float32)
+        return sp.csr_matrix(((cut - last.timestamp) / self.period, cells), (len(users), len(items)), np.float32)
 
     def run_nights(self, folder: Path) -> None:
         """Leave a copy of the store as it was at each cut, unless the folder has them."""
         config: dict = {"store": str(folder / "store"), "model": {"list_length": LIST_LENGTH}}
         for name, table in ("items", self.items), ("users", self.users):
             features = {column: {"type": self.types[column]} for column in table if column in self.types}
+            if "latitude" in table:
+                features["place"] = {"type": "location", "columns": ["latitude", "longitude"]}
             config[name] = {"id": f"{name[:-1]}_id", "features": features}
+        tables = {"items": self.items, "users": self.users, "interactions": self.log}
+        if self.friends is not None:
+            tables["friends"], config["friends"] = self.friends, {"user": "user_id", "friend": "friend_id"}
         config["interactions"] = {"user": "user_id", "item": "item_id", "timestamp": "timestamp"}
         folder.mkdir(parents=True, exist_ok=True)
-        for name, table in ("items", self.items), ("users", self.users), ("interactions", self.log):
+        for name, table in tables.items():
             config[name]["source"] = str(folder / f"{name}.parquet")
             table.to_parquet(config[name]["source"], index=False)
         for cut in self.cuts:
-            if not (copy := folder / f"{cut:%F}").exists():
+            if not (copy := folder / f"{cut:%F-%H}").exists():
                 stereostore.run(config, date=cut - pd.Timedelta(seconds=1), accept=True)
                 shutil.copytree(config["store"], copy)
 
     def one_hot(self, cut: pd.Timestamp) -> Arm:
-        """One-hot metadata, TF-IDF of words, and all-time counts."""
+        """One-hot metadata, cells of a map and friends, TF-IDF of words, and all-time counts."""
         seen = self.ages(cut).sign()
         users, items = (
             [self._encoded(table[column]) for column in table if column in self.types]
             for table in (self.users, self.items)
         )
+        if "latitude" in self.items:
+            cells = (self.items[["latitude", "longitude"]] // size @ np.array([1e6, 1]) for size in CELL_DEGREES)
+            items += [OneHotEncoder().fit_transform(one.to_frame()) for one in cells]
+        matches = [cosines(seen @ block, block) for block in items]
+        users = users or [sp.csr_matrix(np.ones((len(self.users), 1)))]
         counts = [pd.DataFrame({"distinct": seen.getnnz(axis)}) for axis in (1, 0)]
+        plain, popularity = Side(stack(users), stack(items)), np.log1p(seen.getnnz(0)) / np.log1p(seen.getnnz(0).max())
         sides = {
-            "metadata": Side(stack(users), stack(items)),
-            "and counts": Side(stack(users), stack([*items, log_bins(counts[1].to_numpy())])),
-            "no item ids": Side(stack(users), stack(items), item_ids=False),
+            "metadata": plain,
+            "count bins": plain._replace(items=stack([*items, log_bins(counts[1].to_numpy())])),
+            "no item ids": plain._replace(item_ids=False),
+            "log counts": plain._replace(popularity=(popularity, popularity)),
+            "log counts, no item ids": plain._replace(popularity=(popularity, popularity), item_ids=False),
         }
-        return Arm(sides, counts, [cosine_similarity(seen @ block, block).astype(np.float32) for block in items])
+        if (links := self._links()) is not None:
+            matches.append((links, seen.T))
+            for name in "metadata", "log counts":
+                sides[f"{name}, friends"] = sides[name]._replace(users=stack([*users, normalize(links)]))
+        return Arm(sides, counts, matches)
 
     def stored(self, cut: pd.Timestamp, folder: Path) -> Arm:
         """What the store published on the night of the cut. The notebook has the same lines."""
-        reader, ids = stereostore.Reader(folder / f"{cut:%F}"), {"user": self.users.user_id, "item": self.items.item_id}
+        reader = stereostore.Reader(folder / f"{cut:%F-%H}")
+        ids = {"user": self.users.user_id, "item": self.items.item_id}
         users, items = (reader.sparse_features(side, ids[side]).values for side in ids)
         bare_users, bare_items = (reader.sparse_features(side, ids[side], learned=False).values for side in ids)
         activity = [reader.table(f"{side}_activity", ids[side]).select_dtypes("number") for side in ids]
         embeddings = [np.vstack(reader.table(f"{side}_embeddings", ids[side]).embedding) for side in ids]
+        demand = reader.demand(ids["item"]).to_numpy(), reader.demand(ids["item"], new=True).to_numpy()
         sides = {
             "metadata": Side(bare_users, bare_items),
-            "and learned blocks": Side(users, items),
-            "and embeddings": Side(bare_users, bare_items, embeddings=embeddings),
+            "demand": Side(bare_users, bare_items, popularity=demand),
+            "demand, learned blocks": Side(users, items, popularity=demand),
+            "demand, embeddings": Side(bare_users, bare_items, popularity=demand, embeddings=embeddings),
         }
         seen = self.ages(cut).sign()
-        matches = [
-            embeddings[0] @ embeddings[1].T,
-            *(cosine_similarity(seen @ one, one) for one in (items, bare_items)),
-        ]
+        matches = [tuple(embeddings), *(cosines(seen @ one, one) for one in (items, bare_items))]
         for table in "recommendations", "new_item_recommendations":
             lists = reader.table(table)
             cells = tuple(pd.Index(ids[side]).get_indexer(lists[f"{side}_id"]) for side in ids)
-            matches.append(sp.csr_matrix((1 / lists["rank"], cells), seen.shape, np.float32).toarray())
+            matches.append((sp.csr_matrix((1 / lists["rank"], cells), seen.shape), sp.eye(seen.shape[1])))
+        if (links := self._links()) is not None:  # a team has its table of friends with or without the store
+            matches.append((links, seen.T))
         return Arm(sides, activity, matches)
+
+    def _links(self) -> sp.csr_matrix | None:
+        if self.friends is None:
+            return None
+        ends = tuple(pd.Index(self.users.user_id).get_indexer(self.friends[end]) for end in self.friends)
+        return sp.csr_matrix((np.ones(len(self.friends)), ends), (len(self.users),) * 2, np.float32)
 
     def _encoded(self, column: pd.Series) -> sp.csr_matrix:
         kind = self.types[str(column.name)]
@@ -129,6 +160,10 @@ def stack(blocks: list) -> sp.csr_matrix:
     return sp.csr_matrix(sp.hstack(blocks), dtype=np.float32)
 
 
+def cosines(of_users: sp.csr_matrix, of_items: sp.csr_matrix) -> tuple:
+    return normalize(of_users), normalize(of_items)
+
+
 def log_bins(numbers: np.ndarray) -> sp.csr_matrix:
     """One-hot, with three bins to each factor of e."""
     return OneHotEncoder().fit_transform(np.floor(3 * np.arcsinh(numbers)))
@@ -138,7 +173,7 @@ def online_retail(data: Path) -> Shop:
     log = pd.read_parquet(data / "online-retail/interactions.parquet").query("event == 'purchase'")
     items, users = pd.read_parquet(data / "online-retail/items.parquet"), log.groupby("user_id").country.first()
     types = {"title": "text", "price": "number", "country": "category"}
-    cuts = pd.date_range(end="2011-11-06", periods=7, freq=HORIZON)
+    cuts = pd.date_range(end="2011-11-06", periods=7, freq=MONTH)
     return Shop("online-retail", log, users.reset_index(), items, types, cuts)
 
 
@@ -157,4 +192,22 @@ def movielens(data: Path) -> Shop:
     items["genres"] = [list(names[flags]) for flags in films.iloc[:, 5:].to_numpy(bool)]
     types = {"title": "text", "years_old": "number", "genres": "labels"}
     types |= {"age": "number", "gender": "category", "occupation": "category"}
-    return Shop("ml-100k", log, users, items, types, pd.date_range(end="1998-03-23", periods=6, freq=HORIZON))
+    return Shop("ml-100k", log, users, items, types, pd.date_range(end="1998-03-23", periods=6, freq=MONTH))
+
+
+def places(data: Path) -> Shop:
+    log, items, friends = (
+        pd.read_parquet(data / f"gowalla-nyc/{name}.parquet") for name in ("interactions", "items", "friends")
+    )
+    log["timestamp"] = log.timestamp.dt.tz_localize(None)
+    users = pd.DataFrame({"user_id": np.union1d(log.user_id, friends.to_numpy())})
+    return Shop("gowalla-nyc", log, users, items, {}, pd.date_range(end="2010-09-22", periods=7, freq=MONTH), friends)
+
+
+def news(data: Path) -> Shop:
+    """Every fourth user."""
+    log, items = (pd.read_parquet(data / f"globo-news/{name}.parquet") for name in ("interactions", "items"))
+    users = log[["user_id"]].drop_duplicates().sort_values("user_id", ignore_index=True)[::4].reset_index(drop=True)
+    log = log[log.user_id.isin(users.user_id)]
+    cuts = pd.date_range(end="2017-10-09 21:00", periods=7, freq="6h")
+    return Shop("globo-news", log, users, items[items.item_id.isin(log.item_id)], {"category": "category"}, cuts)
