@@ -6,6 +6,7 @@ stores between runs.
 The answers at a cut are the items that each user first had in the next period, among the items that anyone has had by
 then. For each model and slice, an arm takes the recipe that did best on the earlier cuts, whose answers end before the
 test's begin. The last three cuts are the test, with every user and three seeds.
+A second trial, of LightFM alone, chooses on all those cuts and tests on spare ones from earlier in the log.
 """
 
 import sys
@@ -136,9 +137,9 @@ RANKERS = {
 }
 
 
-def recipes(earlier: Cut, now: Cut, seed: int) -> Iterator[tuple[str, str, Callable[[], Scorer]]]:
-    """Each one's model, name, and a function that trains it."""
-    for name, options in RANKERS.items():
+def recipes(earlier: Cut | None, now: Cut, seed: int) -> Iterator[tuple[str, str, Callable[[], Scorer]]]:
+    """Each one's model, name, and a function that trains it. The rankers need the earlier cut."""
+    for name, options in RANKERS.items() if earlier else ():
         yield "XGBoost", name, partial(ranker, earlier, now, seed, **options)
     for side, (name, options) in product(now.arm.sides, TRAININGS.items()):
         train = cache(partial(lightfm, now, seed, side, **options))
@@ -146,7 +147,9 @@ def recipes(earlier: Cut, now: Cut, seed: int) -> Iterator[tuple[str, str, Calla
             yield "LightFM", f"{side}, {name}, times {boost}", lambda train=train, boost=boost: train()(boost)
 
 
-def measure(shop: Shop, folder: Path, cuts: Iterable, seeds: Iterable[int], chosen: set | None = None) -> pd.DataFrame:
+def measure(
+    shop: Shop, folder: Path, cuts: Iterable, seeds: Iterable[int], rankers: bool, chosen: set | None = None
+) -> pd.DataFrame:
     """Each user's NDCG@10 under every recipe, or under the chosen (arm, model, slice, recipe)."""
 
     @lru_cache(2)
@@ -156,7 +159,7 @@ def measure(shop: Shop, folder: Path, cuts: Iterable, seeds: Iterable[int], chos
 
     found = []
     for arm, cut, seed in product(ARMS, cuts, seeds):
-        earlier, now = at(arm, cut - shop.period), at(arm, cut)
+        earlier, now = at(arm, cut - shop.period) if rankers else None, at(arm, cut)
         for model, recipe, train in recipes(earlier, now, seed):
             if slices := [name for name in SLICES if chosen is None or (arm, model, name, recipe) in chosen]:
                 score = train()
@@ -192,15 +195,23 @@ def pooled(logs: pd.DataFrame) -> pd.Series:
     return pd.Series({"ratio": ratio, "error": ratio * np.linalg.norm(logs.error / logs.store) / len(logs)})
 
 
+def trial(shop: Shop, folder: Path, choosing: Iterable, testing: Iterable, rankers: bool) -> pd.DataFrame:
+    chosen = best(measure(shop, folder, choosing, SEEDS[:1], rankers))
+    results = measure(shop, folder, testing, SEEDS, rankers, chosen)
+    table = results.groupby(["model", "slice"]).apply(summary, include_groups=False)
+    print(shop.name, *sorted(chosen), table.round(4).to_string(), sep="\n", flush=True)
+    return table
+
+
 def main(data: Path, scratch: Path) -> None:
-    logs = []
+    first, second = [], []
     for shop in (load(data) for load in (movielens, news, online_retail, places)):
-        shop.run_nights(folder := scratch / shop.name)
-        chosen = best(measure(shop, folder, shop.cuts[1:-TEST_CUTS], SEEDS[:1]))
-        results = measure(shop, folder, shop.cuts[-TEST_CUTS:], SEEDS, chosen)
-        logs.append(results.groupby(["model", "slice"]).apply(summary, include_groups=False))
-        print(shop.name, *sorted(chosen), logs[-1].round(4).to_string(), sep="\n", flush=True)
-    print(pd.concat(logs).groupby(["model", "slice"]).apply(pooled).round(3).to_string())
+        for cuts in shop.cuts, shop.spare:
+            shop.run_nights(folder := scratch / shop.name, cuts)
+        first.append(trial(shop, folder, shop.cuts[1:-TEST_CUTS], shop.cuts[-TEST_CUTS:], rankers=True))
+        second.append(trial(shop, folder, shop.cuts[1:], shop.spare, rankers=False))
+    for title, logs in ("First trial", first), ("Second trial", second), ("Both", first + second):
+        print(title, pd.concat(logs).groupby(["model", "slice"]).apply(pooled).round(3).to_string(), sep="\n")
 
 
 if __name__ == "__main__":

@@ -52,6 +52,8 @@ class Shop:
     items: pd.DataFrame
     types: dict[str, str]
     cuts: pd.DatetimeIndex
+    spare: pd.DatetimeIndex
+    """The cuts of the second trial, whose answers overlap none of the others'."""
     friends: pd.DataFrame | None = None
 
     @property
@@ -65,9 +67,9 @@ class Shop:
         cells = users.get_indexer(last.user_id), items.get_indexer(last.item_id)
         return sp.csr_matrix(((cut - last.timestamp) / self.period, cells), (len(users), len(items)), np.float32)
 
-    def run_nights(self, folder: Path) -> None:
+    def run_nights(self, folder: Path, cuts: pd.DatetimeIndex) -> None:
         """Leave a copy of the store as it was at each cut, unless the folder has them."""
-        config: dict = {"store": str(folder / "store"), "model": {"list_length": LIST_LENGTH}}
+        config: dict = {"store": str(folder / f"store-{cuts[0]:%F}"), "model": {"list_length": LIST_LENGTH}}
         for name, table in ("items", self.items), ("users", self.users):
             features = {column: {"type": self.types[column]} for column in table if column in self.types}
             if "latitude" in table:
@@ -81,7 +83,7 @@ class Shop:
         for name, table in tables.items():
             config[name]["source"] = str(folder / f"{name}.parquet")
             table.to_parquet(config[name]["source"], index=False)
-        for cut in self.cuts:
+        for cut in cuts:
             if not (copy := folder / f"{cut:%F-%H}").exists():
                 stereostore.run(config, date=cut - pd.Timedelta(seconds=1), accept=True)
                 shutil.copytree(config["store"], copy)
@@ -174,7 +176,7 @@ def online_retail(data: Path) -> Shop:
     items, users = pd.read_parquet(data / "online-retail/items.parquet"), log.groupby("user_id").country.first()
     types = {"title": "text", "price": "number", "country": "category"}
     cuts = pd.date_range(end="2011-11-06", periods=7, freq=MONTH)
-    return Shop("online-retail", log, users.reset_index(), items, types, cuts)
+    return Shop("online-retail", log, users.reset_index(), items, types, cuts, cuts[:3] - 3 * MONTH)
 
 
 def movielens(data: Path) -> Shop:
@@ -192,7 +194,8 @@ def movielens(data: Path) -> Shop:
     items["genres"] = [list(names[flags]) for flags in films.iloc[:, 5:].to_numpy(bool)]
     types = {"title": "text", "years_old": "number", "genres": "labels"}
     types |= {"age": "number", "gender": "category", "occupation": "category"}
-    return Shop("ml-100k", log, users, items, types, pd.date_range(end="1998-03-23", periods=6, freq=MONTH))
+    cuts = pd.date_range(end="1998-03-23", periods=6, freq=MONTH)
+    return Shop("ml-100k", log, users, items, types, cuts, cuts[:1])
 
 
 def places(data: Path) -> Shop:
@@ -201,7 +204,8 @@ def places(data: Path) -> Shop:
     )
     log["timestamp"] = log.timestamp.dt.tz_localize(None)
     users = pd.DataFrame({"user_id": np.union1d(log.user_id, friends.to_numpy())})
-    return Shop("gowalla-nyc", log, users, items, {}, pd.date_range(end="2010-09-22", periods=7, freq=MONTH), friends)
+    cuts = pd.date_range(end="2010-09-22", periods=7, freq=MONTH)
+    return Shop("gowalla-nyc", log, users, items, {}, cuts, cuts[:3] - 3 * MONTH, friends)
 
 
 def news(data: Path) -> Shop:
@@ -210,4 +214,5 @@ def news(data: Path) -> Shop:
     users = log[["user_id"]].drop_duplicates().sort_values("user_id", ignore_index=True)[::4].reset_index(drop=True)
     log = log[log.user_id.isin(users.user_id)]
     cuts = pd.date_range(end="2017-10-09 21:00", periods=7, freq="6h")
-    return Shop("globo-news", log, users, items[items.item_id.isin(log.item_id)], {"category": "category"}, cuts)
+    items, spare = items[items.item_id.isin(log.item_id)], cuts[:3] - pd.Timedelta(days=3)
+    return Shop("globo-news", log, users, items, {"category": "category"}, cuts, spare)
