@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from downstream_data import TEST_CUTS, Arm, Shop, movielens, news, online_retail, places, stack
+from downstream_data import TEST_CUTS, Arm, Shop, gowalla, movielens, news, online_retail, stack
 from lightfm import LightFM
 from sklearn.decomposition import PCA
 from sklearn.utils.extmath import safe_sparse_dot
@@ -90,11 +90,12 @@ def lightfm(
         return stack([sp.diags((sold | everyone) * float(given.item_ids)), given.items * scale, *popularity])
 
     weights, model = weights[:, sold].tocoo(), LightFM(size, loss="warp", random_state=seed)
-    model.fit(weights.sign(), users, items()[sold], weights, epochs=0)
+    examples = weights.sign(), users, items()[sold], weights
+    model.fit(*examples, epochs=0)
     if given.embeddings:
         axes = PCA(size, random_state=seed).fit(given.embeddings[1][sold]).components_.T
         model.user_embeddings[: len(active)], model.item_embeddings[: len(sold)] = (e @ axes for e in given.embeddings)
-    model.fit_partial(weights.sign(), users, items()[sold], weights, epochs)
+    model.fit_partial(*examples, epochs=epochs)
 
     def score(boost: float, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         biases, of_items = model.get_item_representations(items(not now.ages[:, columns].nnz, boost)[columns])
@@ -205,7 +206,7 @@ def trial(shop: Shop, folder: Path, choosing: Iterable, testing: Iterable, ranke
 
 def main(data: Path, scratch: Path) -> None:
     first, second = [], []
-    for shop in (load(data) for load in (movielens, news, online_retail, places)):
+    for shop in (load(data) for load in (movielens, news, online_retail, gowalla)):
         for cuts in shop.cuts, shop.spare:
             shop.run_nights(folder := scratch / shop.name, cuts)
         first.append(trial(shop, folder, shop.cuts[1:-TEST_CUTS], shop.cuts[-TEST_CUTS:], rankers=True))

@@ -198,7 +198,7 @@ def movielens(data: Path) -> Shop:
     return Shop("ml-100k", log, users, items, types, cuts, cuts[:1])
 
 
-def places(data: Path) -> Shop:
+def gowalla(data: Path) -> Shop:
     log, items, friends = (
         pd.read_parquet(data / f"gowalla-nyc/{name}.parquet") for name in ("interactions", "items", "friends")
     )

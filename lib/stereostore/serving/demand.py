@@ -18,7 +18,7 @@ SPAN = 100
 def demand(snapshot: ReleaseSnapshot, ids: Iterable[Id] | None, new: bool) -> pd.Series:
     check_flag("new", new)
     if ids is None:
-        wanted = snapshot.read("item_coordinates", None, ["item_id"])["item_id"].sort()
+        wanted = snapshot.item_ids()
     else:
         wanted = snapshot.lookup("item_coordinates", snapshot.typed_ids("item", ids), ["available"])["item_id"]
     items = snapshot.bundle.items

@@ -110,6 +110,10 @@ class ReleaseSnapshot:
             raise self.lacks(key.removesuffix("_id"), ids.filter(places.is_null()))
         return rows.take(places)
 
+    def item_ids(self) -> pa.Array:
+        """Of the release's whole catalogue, in order."""
+        return self.read("item_coordinates", None, ["item_id"])["item_id"].combine_chunks().sort()
+
     def lacks(self, entity: str, ids: pa.Array) -> InputError:
         return InputError(f"Release {self.release_id} lacks {len(ids)} of these {entity}s, such as {ids[0]}.")
 

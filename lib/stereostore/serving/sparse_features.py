@@ -48,7 +48,7 @@ def _metadata(snapshot: ReleaseSnapshot, entity: Entity, found: Matrix) -> Itera
 
 def _similar_items(snapshot: ReleaseSnapshot, ids: pa.Array) -> Block:
     """A column for each item of the catalogue, through which a new item shares in what its neighbours have learned."""
-    catalogue = snapshot.read("item_coordinates", None, ["item_id"])["item_id"].combine_chunks().sort()
+    catalogue = snapshot.item_ids()
     pairs = snapshot.read("similar_items", None, ["item_id", "similar_item_id", "score"])
     pairs = pairs.filter(pc.field("item_id").isin(catalogue) & pc.field("similar_item_id").isin(catalogue))
     cells = tuple(pc.index_in(pairs[name], catalogue).to_numpy() for name in ("item_id", "similar_item_id"))
